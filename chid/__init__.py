@@ -1,0 +1,56 @@
+"""Train, evaluate and submit models for ChID, CLUE's Chinese idiom cloze benchmark.
+
+Each command is a function here. They load on first use, so importing chid costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from chid.errors import ChidError
+
+if TYPE_CHECKING:
+    from chid.data.download import download as download
+    from chid.data.reader import read_dataset as read_dataset
+    from chid.decoding.decoders import decode as decode
+    from chid.decoding.scores import read_scores as read_scores
+    from chid.evaluation.accuracy import evaluate as evaluate
+    from chid.evaluation.comparison import compare as compare
+    from chid.evaluation.report import report as report
+    from chid.inference.export import export as export
+    from chid.inference.predictor import Predictor as Predictor
+    from chid.inference.predictor import fill as fill
+    from chid.inference.predictor import predict as predict
+    from chid.inference.prepare import prepare as prepare
+    from chid.pipeline import train as train
+    from chid.submission import check_submission as check_submission
+    from chid.submission import submit as submit
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "download": "data.download",
+    "read_dataset": "data.reader",
+    "decode": "decoding.decoders",
+    "read_scores": "decoding.scores",
+    "evaluate": "evaluation.accuracy",
+    "compare": "evaluation.comparison",
+    "report": "evaluation.report",
+    "export": "inference.export",
+    "Predictor": "inference.predictor",
+    "fill": "inference.predictor",
+    "predict": "inference.predictor",
+    "prepare": "inference.prepare",
+    "train": "pipeline",
+    "check_submission": "submission",
+    "submit": "submission",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'chid' has no attribute {name!r}")
+    return getattr(import_module(f"chid.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [ChidError.__name__, "__version__", *_HOMES]

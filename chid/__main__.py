@@ -1,0 +1,3 @@
+from chid.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,42 @@
+"""The command line. A command's file turns flags into one library call and prints the result."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import chid
+
+_COMMANDS = (
+    *("download", "prepare", "train", "predict", "decode", "evaluate"),
+    *("report", "compare", "submit", "export", "fill"),
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="chid", description=chid.__doc__.splitlines()[0])
+    parser.add_argument("--version", action="version", version=f"chid {chid.__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        module = import_module(f"chid.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_flags(command)
+        command.set_defaults(command=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    flags = vars(build_parser().parse_args(arguments))
+    run = flags.pop("command")
+    try:
+        # A flag left out is left to the library, so that each default is written once.
+        run(**{name: value for name, value in flags.items() if value is not None})
+    except BrokenPipeError:
+        return 141
+    except (chid.ChidError, OSError) as error:
+        print(f"chid: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print(f"chid: {str(interrupt) or 'interrupted'}", file=sys.stderr)
+        return 130
+    return 0

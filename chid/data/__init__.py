@@ -1,0 +1,1 @@
+"""Reading ChID's files. Every layout becomes a `Dataset` here."""

@@ -1,0 +1,109 @@
+"""Text files and the JSON objects in them, with line numbers for messages."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from chid.errors import ChidError, brief, error_at
+
+MAX_LINE_CHARACTERS = 200_000_000  # CLUE's whole training set on one line has about half as many
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            lines = iter(partial(file.readline, MAX_LINE_CHARACTERS + 1), "")
+            for number, line in enumerate(lines, 1):
+                if len(line) > MAX_LINE_CHARACTERS:
+                    cause = f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
+                    raise error_at(path, number, cause)
+                yield line
+    except UnicodeDecodeError:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            number = next((n for n, line in enumerate(file, 1) if "\ufffd" in line), 1)
+        cause = (
+            "not UTF-8 text, or cut off inside a character. Save it as UTF-8, or convert it, "
+            "for example: iconv -f GB18030 -t UTF-8 OLD > NEW"
+        )
+        raise error_at(path, number, cause) from None
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: Path, error: OSError) -> ChidError:
+    return ChidError(f"{path}: cannot read it: {error.strerror}")
+
+
+def file_digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def read_objects(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with its first line: one a line, pretty-printed, or in one array."""
+    lines = read_lines(path)
+    found = False
+    for number, line in enumerate(lines, 1):
+        if line.isspace():
+            continue
+        found = True
+        try:
+            value = orjson.loads(line)
+        except orjson.JSONDecodeError:
+            value = None
+        if not isinstance(value, dict):
+            yield from scan_objects(path, "".join(chain([line], lines)), number)
+            return
+        yield number, value
+    if not found:
+        raise ChidError(f"{path}: the file is empty")
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    for _, value in read_objects(path):
+        return value
+    raise ChidError(f"{path}: holds no JSON object")
+
+
+def scan_objects(
+    path: Path, text: str, line: int = 1, decoder: json.JSONDecoder | None = None
+) -> Iterator[tuple[int, Any]]:
+    """The objects of a text in which they may span lines."""
+    decoder = decoder or json.JSONDecoder()
+    first_line, start, end, open_arrays = line, 0, 0, 0
+    while True:
+        gap = _BETWEEN_RECORDS.match(text, end)
+        assert gap
+        open_arrays += gap[0].count("[") - gap[0].count("]")
+        line += text.count("\n", start, gap.end())
+        start = gap.end()
+        if start == len(text):
+            break
+        if text[start] != "{":
+            raise error_at(
+                path, line, f"expected a JSON object, found {text[start : start + 20]!r}"
+            )
+        try:
+            value, end = decoder.raw_decode(text, start)
+            orjson.dumps(value, default=str)  # refuses half a surrogate pair, as its parser does
+        except json.JSONDecodeError as error:
+            stop = first_line + error.lineno - 1
+            where = f"column {error.colno}" if stop == line else f"line {stop}"
+            cause = f"the record is cut off or is not JSON ({error.msg.removesuffix(' at')}"
+            raise error_at(path, line, f"{cause} at {where})") from None
+        except (RecursionError, ValueError, TypeError) as error:
+            raise error_at(path, line, f"not valid JSON ({brief(error, 80)})") from None
+        yield line, value
+    if open_arrays:
+        raise error_at(path, line, "the array of records is cut off: its brackets do not match")

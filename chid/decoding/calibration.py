@@ -1,0 +1,24 @@
+"""Fitting the one temperature that turns a model's logits into probabilities."""
+
+import numpy as np
+
+from chid.data.ragged import Array, Ragged
+
+_WIDEST_LOG_TEMPERATURE = 5.0
+
+
+def log_loss(table: Ragged, answers: Array) -> float:
+    """The mean negative log-probability of the answers."""
+    return float(np.mean(table.reduce(np.logaddexp) - table.pick(answers)))
+
+
+def fit_temperature(logits: Ragged, answers: Array) -> float:
+    from scipy.optimize import minimize_scalar
+
+    def cost(log_temperature: float) -> float:
+        loss = log_loss(logits.with_values(logits.values / np.exp(log_temperature)), answers)
+        # A weak pull towards 1: a tiny dev set, all right or all wrong, has no finite optimum.
+        return loss * len(answers) + log_temperature**2 / 2
+
+    bounds = -_WIDEST_LOG_TEMPERATURE, _WIDEST_LOG_TEMPERATURE
+    return float(np.exp(minimize_scalar(cost, bounds=bounds, method="bounded").x))

@@ -1,0 +1,143 @@
+"""The blanks x candidates table that every model ends in, and its file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chid.data.json_records import read_objects
+from chid.data.layouts import parse_candidates, parse_id
+from chid.data.ragged import Ragged
+from chid.data.records import ALONE, BlankId, Blanks, index_candidates
+from chid.errors import ChidError, brief, error_at, examples
+from chid.files import PathLike, check_version, json_line, write_bytes
+
+FORMAT_VERSION = 1
+_LARGEST_SCORE = 1e100  # leaves room for the usual "minus infinity" stand-ins, and for sums
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Logits over the model's temperature: their softmax is its probability for each candidate."""
+
+    blanks: Blanks
+    table: Ragged  # shaped like `blanks.candidates`
+    signature: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.blanks)
+
+    def aligned_with(self, blanks: Blanks, names: str) -> "Scores":
+        """These scores in the order of `blanks`, which must be the same questions."""
+        row_of = {str(blank): row for row, blank in enumerate(self.blanks.ids)}
+        wanted = list(map(str, blanks.ids))
+        if odd := sorted(row_of.keys() ^ set(wanted)):
+            raise ChidError(f"{names} differ in {len(odd):,} blanks: {examples(odd)}")
+        rows = np.array([row_of[blank] for blank in wanted])
+        mine = self.blanks.take(rows)
+        differs = mine.candidates.lengths != blanks.candidates.lengths
+        if not differs.any():
+            number = {idiom: n for n, idiom in enumerate(blanks.idioms)}
+            renumbered = np.array([number.get(idiom, -1) for idiom in mine.idioms])
+            unequal = renumbered[mine.candidates.values] != blanks.candidates.values
+            differs = blanks.candidates.with_values(unequal).reduce(np.logical_or)
+        if differs.any():
+            odd = [wanted[row] for row in np.flatnonzero(differs)]
+            raise ChidError(f"{names} list different candidates for {examples(odd)}")
+        return replace(
+            self, blanks=replace(blanks, groups=mine.groups), table=self.table.take(rows)
+        )
+
+    def write(self, path: PathLike) -> None:
+        write_bytes(path, map(json_line, self._lines()))
+
+    def _lines(self) -> Iterator[dict[str, Any]]:
+        blanks = self.blanks
+        yield {"chid_scores": FORMAT_VERSION, "layout": blanks.layout, "signature": self.signature}
+        for row, (blank, group) in enumerate(zip(blanks.ids, blanks.groups.tolist(), strict=True)):
+            yield {
+                "id": blank,
+                "group": None if group == ALONE else group,
+                "candidates": blanks.candidates_of(row),
+                "scores": self.table[row].tolist(),
+            }
+
+
+def read_scores(source: "PathLike | Scores") -> Scores:
+    if isinstance(source, Scores):
+        return source
+    header: dict[str, Any] = {}
+    lines: dict[str, int] = {}
+    groups: dict[BlankId, tuple[int, list[str]]] = {}
+    ids, group_of, offered, values = [], [], [], []
+    for line, fields in read_objects(Path(source)):
+        if "chid_scores" in fields and not ids:
+            check_version(source, fields["chid_scores"], FORMAT_VERSION)
+            header = fields
+            continue
+        try:
+            blank, candidates, scores = _parse_row(fields)
+            if str(blank) in lines:
+                raise ChidError(f"{blank} is repeated: it is also on line {lines[str(blank)]}")
+            group = ALONE
+            if fields["group"] is not None:
+                name = parse_id(fields["group"], "group")
+                group, shared = groups.setdefault(name, (len(groups), candidates))
+                if shared != candidates:
+                    raise ChidError(f"its candidates differ from the others' in group {name}")
+                candidates = shared
+        except ChidError as cause:
+            raise error_at(source, line, cause) from None
+        lines[str(blank)] = line
+        ids.append(blank)
+        group_of.append(group)
+        offered.append(candidates)
+        values.append(scores)
+    if not ids:
+        raise ChidError(f"{source}: holds no scores")
+    table = Ragged.of(values, np.float64)
+    wild = table.with_values(~(np.abs(table.values) <= _LARGEST_SCORE)).reduce(np.logical_or)
+    if wild.any():
+        cause = f"a score is not a finite number within {_LARGEST_SCORE:g} of zero"
+        raise error_at(source, lines[str(ids[wild.argmax()])], cause)
+    layout = str(header.get("layout", "fewclue" if isinstance(ids[0], int) else "clue"))
+    blanks = Blanks(layout, ids, np.array(group_of), *index_candidates(offered))
+    signature = header.get("signature")
+    return Scores(blanks, table, signature if isinstance(signature, dict) else {})
+
+
+def _parse_row(fields: dict[str, Any]) -> tuple[BlankId, list[str], list[float]]:
+    for key in ("id", "group", "candidates", "scores"):
+        if key not in fields:
+            raise ChidError(f'no "{key}": a scores line has "id", "group", "candidates", "scores"')
+    candidates, scores = parse_candidates(fields["candidates"]), fields["scores"]
+    if not isinstance(scores, list) or not set(map(type, scores)) <= {int, float}:
+        raise ChidError(f'"scores" must be a list of numbers, not {brief(scores)}')
+    if len(scores) != len(candidates):
+        raise ChidError(f"{len(scores)} scores for {len(candidates)} candidates")
+    return parse_id(fields["id"]), candidates, scores
+
+
+def ensemble(members: Sequence[Scores]) -> Scores:
+    """The mean of calibrated scores, which keeps their scale."""
+    first, *others = members
+    if not others:
+        return first
+    total = first.table.values.copy()
+    for nth, member in enumerate(others, 2):
+        names = f"the first scores and number {nth}"
+        member = member.aligned_with(first.blanks, names)
+        if not np.array_equal(_partition(member.blanks), _partition(first.blanks)):
+            raise ChidError(f"{names} group their blanks differently")
+        total += member.table.values
+    signature = {"ensemble": [member.signature for member in members]}
+    return Scores(first.blanks, first.table.with_values(total / len(members)), signature)
+
+
+def _partition(blanks: Blanks) -> list[int]:
+    """For each blank, the first blank of its group, so that the groups' names do not matter."""
+    first: dict[int, int] = {}
+    groups = enumerate(blanks.groups.tolist())
+    return [row if group == ALONE else first.setdefault(group, row) for row, group in groups]

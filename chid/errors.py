@@ -1,0 +1,28 @@
+"""The one error that stands for a user's mistake."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class ChidError(Exception):
+    """A problem the user can fix. The command line prints it and exits with code 2."""
+
+
+def error_at(path: object, line: int, cause: object) -> ChidError:
+    return ChidError(f"{path}, line {line}: {cause}")
+
+
+def examples(items: Iterable[object], most: int = 3) -> str:
+    """The first few items, for a message."""
+    shown = [brief(item) for item in islice(items, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def brief(value: object, width: int = 40) -> str:
+    text = str(value)
+    return text if len(text) <= width else text[:width] + "..."
+
+
+def check_positive(what: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise ChidError(f"{what} must be at least 1, not {value}")

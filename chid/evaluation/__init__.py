@@ -1,0 +1,1 @@
+"""Measuring predictions and explaining them. Nothing here loads Paddle."""

@@ -1,0 +1,82 @@
+"""The dev report: one HTML page, the same figures as JSON, and a summary for the terminal."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from chid.choices import DEFAULT_DECODER
+from chid.data.reader import read_dataset, source_files
+from chid.decoding.scores import Scores, read_scores
+from chid.errors import ChidError
+from chid.evaluation.accuracy import describe
+from chid.evaluation.figures import compute_figures
+from chid.evaluation.metrics import Figures
+from chid.evaluation.plots import draw_plots
+from chid.files import PathLike, check_outputs, write_bytes, write_json
+from chid.run_files import RunFiles
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    figures: Figures
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.figures["accuracy"])
+
+    def __str__(self) -> str:
+        figures = self.figures
+        lines = [describe(figures)]
+        for name, accuracy in figures["decoders"].items():
+            used = "  <- reported" if name == figures["decoder"] else ""
+            lines.append(f"  {name:<9}{accuracy:7.2%}{used}")
+        lines.append(f"  {'chance':<9}{figures['chance']:7.2%}")
+        return "\n".join([*lines, *figures["caveats"], f"Report: {self.path}"])
+
+
+def report(
+    data: PathLike,
+    scores: PathLike | Scores,
+    out: PathLike,
+    answers: PathLike | None = None,
+    run: PathLike | None = None,
+    decoder: str = DEFAULT_DECODER,
+) -> Report:
+    """Writes the page to `out`, and its figures beside it as JSON."""
+    page = Path(out)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise ChidError(f"{out}: a report's name must end in .html")
+    beside = page.with_suffix(".json")
+    scores_file = None if isinstance(scores, Scores) else scores
+    check_outputs([page, beside], [*source_files(data, answers), scores_file])
+    if beside.exists() and b'"chid_report"' not in _beginning(beside):
+        raise ChidError(f"{beside}: the report's figures would replace it; choose another name")
+
+    dataset = read_dataset(data, answers)
+    dataset.require_answers()
+    table = read_scores(scores).aligned_with(dataset.blanks, f"{data} and its scores")
+    figures = compute_figures(dataset, table, decoder, RunFiles(Path(run)) if run else None)
+    write_bytes(page, [_render(figures).encode()])
+    write_json(beside, figures)
+    return Report(page, figures)
+
+
+def _beginning(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(100)
+
+
+def _render(figures: Figures) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("chid.evaluation", "template"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    templates.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
+    templates.filters["number"] = lambda count: f"{count:,}"
+    return templates.get_template("report.html").render(figures, plots=draw_plots(figures))

@@ -1,0 +1,1 @@
+"""From text to model inputs: tokenise once, cache, then cut windows batch by batch."""

@@ -1,0 +1,104 @@
+"""WordPiece for Chinese text at the speed of a table look-up.
+
+Nearly every character is a token by itself, whatever surrounds it, so numpy maps those. The
+`tokenizers` library says which characters these are, and tokenises the runs left between them.
+"""
+
+import hashlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer as Reference
+from tokenizers import models, normalizers, pre_tokenizers
+
+from chid.data.json_records import read_lines
+from chid.data.ragged import Array, Ragged, spans_to_index
+from chid.data.records import BLANK
+from chid.errors import ChidError
+
+# Chinese BERT's vocabulary lacks these marks. Saved models record the name of this scheme.
+NORMALISATION = "lowercase, no accents, ASCII quotes, dashes and ellipses"
+_TO_ASCII = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "—": "-", "―": "-", "…": "..."})
+MASKS_PER_BLANK = 4
+_UNSEEN, _IN_RUN, _BLANK = -3, -2, -1
+
+
+class Tokenizer:
+    def __init__(self, vocabulary: Path) -> None:
+        self.path = vocabulary
+        self.tokens = [line.removesuffix("\n") for line in read_lines(vocabulary)]
+        self.digest = hashlib.sha256("\n".join(self.tokens).encode()).hexdigest()
+        self._ids = {token: number for number, token in enumerate(self.tokens)}
+        special = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+        if missing := [token for token in special if token not in self._ids]:
+            raise ChidError(f"{vocabulary}: not a BERT vocabulary: it has no {missing[0]}")
+        self.pad, self.unknown, self.cls, self.sep, self.mask = map(self._ids.__getitem__, special)
+        # ERNIE has no spare tokens. One [MASK] still differs from another blank's four.
+        self.marker = self._ids.get("[unused1]", self.mask)
+        self.dtype = np.uint16 if len(self.tokens) <= 2**16 else np.int32
+
+        # No special tokens are registered, so "[MASK]" in a passage stays text.
+        self._reference = Reference(models.WordPiece(self._ids, unk_token="[UNK]"))
+        self._reference.normalizer = normalizers.BertNormalizer(lowercase=True)
+        self._reference.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+        self._table = np.full(sys.maxunicode + 1, _UNSEEN, np.int32)
+        self._table[ord(BLANK)] = _BLANK
+
+    def encode(self, texts: Sequence[str]) -> tuple[Ragged, Array]:
+        """Each text's tokens, with four `[MASK]` a blank, and where each blank starts in them."""
+        # A line break after each text ends any run; it yields no token.
+        text = "\n".join(texts) + "\n"
+        ids = self._look_up(np.frombuffer(text.encode("utf-32-le"), np.uint32))
+        text_ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1) - 1
+
+        in_run = ids == _IN_RUN
+        in_run[text_ends] = False
+        edges = np.flatnonzero(np.diff(in_run, prepend=False))
+        run_starts = edges[::2]
+        runs = self._encode_runs([text[start:end] for start, end in edges.reshape(-1, 2).tolist()])
+
+        blanks = np.flatnonzero(ids == _BLANK)
+        counts = (ids >= 0).astype(np.int32)
+        counts[blanks] = MASKS_PER_BLANK
+        counts[run_starts] = runs.lengths
+        ids[blanks] = self.mask
+        tokens = np.repeat(ids.astype(self.dtype), counts)
+        ends = np.cumsum(counts)
+        tokens[spans_to_index(ends[run_starts] - runs.lengths, runs.lengths)] = runs.values
+        lengths = np.diff(ends[text_ends], prepend=0)
+        return Ragged(tokens, lengths), ends[blanks] - MASKS_PER_BLANK
+
+    def encode_idioms(self, idioms: Sequence[str]) -> Ragged:
+        """At least one token each, so that every candidate can be scored."""
+        tokens, _ = self.encode([idiom.replace(BLANK, "") for idiom in idioms])
+        empty = tokens.lengths == 0
+        values = np.insert(tokens.values, tokens.starts[empty], self.unknown)
+        return Ragged(values, tokens.lengths + empty)
+
+    def _look_up(self, points: Array) -> Array:
+        ids = self._table.take(points)
+        unseen = ids == _UNSEEN
+        if unseen.any():
+            for point in np.flatnonzero(np.bincount(points[unseen])).tolist():
+                self._table[point] = self._classify(chr(point))
+            ids[unseen] = self._table[points[unseen]]
+        return ids
+
+    def _classify(self, character: str) -> int:
+        """Its token, if it is a word by itself even between two letters."""
+        text = self._reference.normalizer.normalize_str(f"a{character}a".translate(_TO_ASCII))
+        match [word for word, _ in self._reference.pre_tokenizer.pre_tokenize_str(text)]:
+            case ["a", word, "a"] if len(word) == 1:
+                return self._ids.get(word, self.unknown)
+        return _IN_RUN
+
+    def _encode_runs(self, runs: list[str]) -> Ragged:
+        numbers: dict[str, int] = {}
+        rows = np.array([numbers.setdefault(run, len(numbers)) for run in runs], np.int64)
+        distinct = [self._reference.encode(run.translate(_TO_ASCII)).ids for run in numbers]
+        return Ragged.of(distinct, self.dtype).take(rows)
+
+    def show(self, ids: Array) -> str:
+        return " ".join(self.tokens[token] for token in ids if token != self.pad)

@@ -1,0 +1,87 @@
+"""Exporting a scorer: Paddle's static graph, then ONNX, then int8, checked before it lands."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chid.console import note
+from chid.data.folders import SAMPLE
+from chid.data.reader import read_questions
+from chid.errors import ChidError
+from chid.features.features import build_features
+from chid.features.tokenizer import MASKS_PER_BLANK
+from chid.files import PathLike, atomic, check_new_folder
+from chid.inference.openvino_engine import GRAPH, describe_export, open_export
+from chid.inference.paddle_engine import load_for_prediction, paddle_runner
+from chid.inference.quantise import write_int8
+from chid.inference.scoring import Runner
+from chid.models.device import choose_device
+from chid.models.runtime import paddle, quiet
+from chid.models.sources import locate
+
+_TOLERANCE = 5e-3  # in logits
+
+
+def export(model: PathLike, out: PathLike, keep_paddle: bool = False) -> Path:
+    """Writes a folder that predicts without Paddle, in fp32, bf16 and int8."""
+    check_new_folder(Path(out))
+    source = locate(model)
+    if source.export:
+        raise ChidError(f"{model}: is an export already")
+    device = choose_device("cpu")
+    loaded = load_for_prediction(source)
+    runner = paddle_runner(loaded, device, source.label)
+    with atomic(out) as folder:
+        folder.mkdir()
+        describe_export(folder, runner)
+        note("Writing the ONNX graph.")
+        _write_graphs(loaded.scorer, runner, folder)
+        if not keep_paddle:
+            shutil.rmtree(folder / "paddle")
+        exported = open_export(folder, "fp32")
+        _check_scores(runner, exported)
+        note("Quantising to int8.")
+        write_int8(folder, exported)
+    return Path(out)
+
+
+def _write_graphs(scorer: Any, runner: Runner, folder: Path) -> None:
+    shapes: dict[str, Any] = {"input_ids": ([None, None], "int64")}
+    outputs = ["scores"]
+    if runner.card.scorer == "cloze":
+        outputs.append("vectors")
+        shapes |= {
+            "positions": ([None, MASKS_PER_BLANK], "int64"),
+            "idiom_ids": ([None, MASKS_PER_BLANK], "int64"),
+            "idiom_vectors": ([None, runner.hidden_size], "float32"),
+        }
+    specs = [paddle.static.InputSpec(*shape, name) for name, shape in shapes.items()]
+    stem = folder / "paddle" / "model"
+    with quiet():
+        import onnx
+        import paddle2onnx
+
+        traced = paddle.jit.to_static(scorer, specs, full_graph=True)
+        paddle.jit.save(traced, str(stem))
+        scorer.forward.rollback()
+        paddle2onnx.export(
+            f"{stem}.json", f"{stem}.pdiparams", str(folder / GRAPH), 17, optimize_tool=None
+        )
+    graph = onnx.load(folder / GRAPH)
+    for output, name in zip(graph.graph.output, outputs, strict=True):
+        graph.graph.node.append(onnx.helper.make_node("Identity", [output.name], [name]))
+        output.name = name
+    onnx.save(graph, folder / GRAPH)
+
+
+def _check_scores(original: Runner, exported: Runner) -> None:
+    features = build_features(read_questions(SAMPLE / "dev.json"), original.tokenizer)
+    probe = features.take(np.arange(4))  # of different lengths, so padding is checked too
+    ours, theirs = (replace(r, known_vectors={}).logits(probe) for r in (exported, original))
+    gap = np.abs(ours.values - theirs.values).max()
+    if gap > _TOLERANCE:
+        raise ChidError(f"the exported graph's scores differ from Paddle's by up to {gap:.2g}")
+    note(f"Its scores are within {gap:.1e} of Paddle's.")

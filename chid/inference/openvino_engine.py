@@ -1,0 +1,112 @@
+"""Scoring from an export, with OpenVINO. Nothing here imports Paddle."""
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chid.data.json_records import read_object
+from chid.data.ragged import Array
+from chid.errors import ChidError, brief
+from chid.features.rows import Inputs
+from chid.features.tokenizer import Tokenizer
+from chid.files import check_version, write_json
+from chid.inference.scoring import Engine, Runner
+from chid.machine import cpu_flags
+from chid.models.card import Calibration, from_fields, read_card
+from chid.models.sources import EXPORT_NAME, VOCABULARY_NAMES
+
+# OpenVINO and NNCF report usage as they are imported, unless this package fails to import.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+
+import openvino  # noqa: E402
+
+FORMAT_VERSION = 1
+GRAPH, INT8_GRAPH, _VECTORS = "model.onnx", "int8.xml", "inventory_vectors.npy"
+_BATCH_TOKENS = 512
+_INSTRUCTIONS = {"bf16": ("avx512_bf16", "amx_bf16"), "int8": ("avx2",)}
+
+
+def check_cpu(precision: str) -> None:
+    needed = _INSTRUCTIONS.get(precision)
+    if needed and cpu_flags().isdisjoint(needed):
+        usable = [name for name, flags in _INSTRUCTIONS.items() if cpu_flags() & set(flags)]
+        raise ChidError(
+            f"this CPU cannot compute in {precision}: it lacks {' and '.join(needed)}. "
+            f"Use --precision {' or '.join(['fp32', *usable])}"
+        )
+
+
+def read_graph(path: Path) -> Any:
+    try:
+        return openvino.Core().read_model(path)
+    except RuntimeError as error:
+        cause = brief(str(error).strip().splitlines()[-1], 100)
+        raise ChidError(f"{path}: is missing or damaged ({cause}); export again") from None
+
+
+def _engine(graph: Any, precision: str) -> Engine:
+    settings = {
+        # Left alone, OpenVINO picks bf16 wherever the CPU has it.
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+        "PERFORMANCE_HINT": "THROUGHPUT",
+    }
+    compiled = openvino.Core().compile_model(graph, "CPU", settings)
+    streams = compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+
+    def finish(request: Any) -> list[Array]:
+        request.wait()
+        return [tensor.data.copy() for tensor in request.output_tensors]
+
+    def engine(batches: Iterable[Inputs]) -> Iterator[list[Array]]:
+        running: deque[Any] = deque()
+        for inputs in batches:
+            running.append(compiled.create_infer_request())
+            running[-1].start_async(inputs)
+            if len(running) > 2 * streams:
+                yield finish(running.popleft())
+        yield from map(finish, running)
+
+    return engine
+
+
+def describe_export(folder: Path, runner: Runner) -> None:
+    """Writes all that `open_export` reads, but for the graphs."""
+    (folder / VOCABULARY_NAMES[0]).write_bytes(runner.tokenizer.path.read_bytes())
+    runner.card.write(folder)
+    facts = {"name": runner.name, "hidden_size": runner.hidden_size}
+    write_json(
+        folder / EXPORT_NAME, {"chid_export": FORMAT_VERSION, **facts, **asdict(runner.calibration)}
+    )
+    if runner.card.scorer == "cloze" and runner.card.inventory:
+        np.save(folder / _VECTORS, runner.idiom_vectors(runner.card.inventory))
+
+
+def open_export(folder: Path, precision: str) -> Runner:
+    check_cpu(precision)
+    facts = read_object(folder / EXPORT_NAME)
+    check_version(folder / EXPORT_NAME, facts.get("chid_export"), FORMAT_VERSION)
+    card = read_card(folder)
+    if card is None or not {"name", "hidden_size"} <= facts.keys():
+        raise ChidError(f"{folder}: is not a whole export; export again")
+    vectors = {}
+    if (folder / _VECTORS).exists():
+        try:
+            vectors = dict(zip(card.inventory, np.load(folder / _VECTORS), strict=True))
+        except (ValueError, EOFError):
+            raise ChidError(f"{folder / _VECTORS}: is damaged; export again") from None
+    return Runner(
+        facts["name"],
+        _engine(read_graph(folder / (INT8_GRAPH if precision == "int8" else GRAPH)), precision),
+        Tokenizer(folder / VOCABULARY_NAMES[0]),
+        card,
+        from_fields(Calibration, facts, folder / EXPORT_NAME),
+        facts["hidden_size"],
+        _BATCH_TOKENS,
+        precision=precision,
+        known_vectors=vectors,
+    )

@@ -1,0 +1,45 @@
+"""The int8 graph of an export, calibrated on the bundled passages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from chid.data.ragged import Array, Ragged
+from chid.data.sentences import reference_dataset
+from chid.features.features import build_features
+from chid.features.rows import Inputs
+from chid.inference.openvino_engine import GRAPH, INT8_GRAPH, openvino, read_graph
+from chid.inference.scoring import Runner
+from chid.models.runtime import quiet
+
+
+def _typical_inputs(runner: Runner) -> list[Inputs]:
+    """The batches that scoring the reference passages sends to the engine."""
+    seen: list[Inputs] = []
+
+    def recording(batches: Iterable[Inputs]) -> Iterator[Sequence[Array]]:
+        new = list(batches)
+        seen.extend(new)
+        return runner.engine(new)
+
+    features = build_features(reference_dataset(), runner.tokenizer)
+    one_each = Ragged.of([[n] for n in range(len(features))], np.int32)
+    features = replace(features, blanks=replace(features.blanks, candidates=one_each))
+    replace(runner, engine=recording, batch_rows=4, known_vectors={}).logits(features)
+    return seen
+
+
+def write_int8(folder: Path, runner: Runner) -> None:
+    inputs = _typical_inputs(runner)
+    with quiet():
+        import nncf
+
+        graph = nncf.quantize(
+            read_graph(folder / GRAPH),
+            nncf.Dataset(inputs),
+            subset_size=len(inputs),
+            model_type=nncf.ModelType.TRANSFORMER,
+        )
+    openvino.save_model(graph, folder / INT8_GRAPH, compress_to_fp16=False)

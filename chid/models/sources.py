@@ -1,0 +1,110 @@
+"""From what the user typed after `--model` to files on disk. Paddle is not needed for this."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from chid.choices import DEFAULT_MODEL
+from chid.console import note
+from chid.errors import ChidError, brief
+from chid.files import PathLike
+from chid.run_files import RunFiles
+
+SUPPORTED = (
+    "Supported are BERT, RoBERTa-wwm, MacBERT, ERNIE 1.0 and ERNIE 3.0, for example "
+    f"{DEFAULT_MODEL}, hfl/roberta-wwm-ext, macbert-base-chinese and ernie-3.0-base-zh"
+)
+EXPORT_NAME = "export.json"
+CONFIG_NAMES = ("config.json", "model_config.json")
+VOCABULARY_NAMES = ("vocab.txt",)
+WEIGHT_NAMES = ("model.safetensors", "model_state.pdparams", "pytorch_model.bin")
+
+_PADDLENLP_NAME = re.compile(r"(hfl/(?=roberta-wwm|rbt)|uer/(?=chinese-roberta-))?\w[\w.-]*")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model's files, fetched one by one as they are asked for."""
+
+    name: str
+    folder: Path | None  # None for a Hugging Face name
+    from_paddlenlp: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        return self.folder is not None and not self.from_paddlenlp
+
+    @property
+    def export(self) -> Path | None:
+        """The folder, if `chid export` made it."""
+        return self.folder if self.folder and (self.folder / EXPORT_NAME).is_file() else None
+
+    @property
+    def label(self) -> str:
+        """A short name for signatures, without the folders above it."""
+        return Path(self.name).resolve().name if self.is_local else self.name
+
+    def file(self, names: Sequence[str]) -> Path:
+        """The first of these files that the model has."""
+        if self.folder is None:
+            return _hub_file(self.name, names)
+        if self.from_paddlenlp and not any((self.folder / name).is_file() for name in names):
+            from chid.models.paddlenlp_api import fetch_pretrained
+
+            fetch_pretrained(self.name, self.folder, names)
+        for name in names:
+            if (self.folder / name).is_file():
+                return self.folder / name
+        raise _lacks(self.name, names)
+
+
+def locate(model: PathLike) -> Source:
+    name, path = str(model), Path(model).expanduser()
+    run = RunFiles(path)
+    if run.record.is_file():
+        if not run.best.is_dir():
+            raise ChidError(f"{name}: this run has not saved a model yet")
+        return Source(name, run.best)
+    if path.is_dir():
+        return Source(name, path)
+    if path.exists():
+        raise ChidError(f"{name}: is a file; a model is a folder or a name")
+    if _PADDLENLP_NAME.fullmatch(name):
+        home = Path(os.environ.get("PPNLP_HOME", Path.home() / ".paddlenlp"))
+        return Source(name, home / "models" / name, from_paddlenlp=True)
+    # A mistyped path under an existing folder must not be sent to a hub.
+    if _HUB_NAME.fullmatch(name) and not path.parent.is_dir():
+        return Source(name, None)
+    raise ChidError(f"{name}: no such model folder")
+
+
+def _lacks(model: str, names: Sequence[str]) -> ChidError:
+    return ChidError(f"{model}: has no {' or '.join(names)}. {SUPPORTED}")
+
+
+def _hub_file(model: str, names: Sequence[str]) -> Path:
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    try:
+        for name in names:  # the cache first, so that a machine with no network never waits
+            if isinstance(cached := try_to_load_from_cache(model, name), str):
+                return Path(cached)
+        for name in names:
+            try:
+                path = Path(hf_hub_download(model, name))
+            except errors.LocalEntryNotFoundError:
+                raise
+            except errors.EntryNotFoundError:
+                continue
+            note(f"Fetched {name} of {model}.")
+            return path
+    except (OSError, ValueError) as error:
+        raise ChidError(
+            f"{model}: not a folder, and Hugging Face did not serve it "
+            f"({brief(str(error).splitlines()[0], 90)}). Check the name; where Hugging Face is out "
+            "of reach, set HF_ENDPOINT to a mirror, or use a PaddleNLP name: bert-base-chinese"
+        ) from None
+    raise _lacks(model, names)

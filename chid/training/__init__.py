@@ -1,0 +1,1 @@
+"""Training: settings, the step, the loop, and what survives a crash."""
