@@ -18,7 +18,9 @@ def note(message: str) -> None:
         tqdm.write(message, file=sys.stderr)
 
 
-def progress(label: str, items: Iterable[Any] | None = None, delay: float = 1, **options: Any) -> "tqdm[Any]":
+def progress(
+    label: str, items: Iterable[Any] | None = None, delay: float = 1, **options: Any
+) -> "tqdm[Any]":
     """A bar that appears once the work has taken `delay` seconds, and redraws rarely in a log."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(

@@ -4,6 +4,7 @@ import json
 import string
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from chid.data.folders import SAMPLE
@@ -81,3 +82,12 @@ def read_json(path):
 def run_chid(*arguments, **options):
     command = [*CHID, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def wait_for(condition, process, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if process.poll() is not None or time.monotonic() > deadline:
+            process.terminate()
+            raise AssertionError("the process ended or stalled before it got there")
+        time.sleep(0.001)

@@ -1,7 +1,7 @@
 """BERT's forward pass over PaddleNLP's layers, for only the positions that a scorer reads.
 
-It departs from PaddleNLP's where that pays: the last layer skips the unread positions, dropout on
-a CPU draws its masks from numpy, and attention on a GPU is fused.
+It departs from PaddleNLP's where that pays: the last layer skips the unread positions, a CPU
+avoids broadcasts and draws its dropout masks from numpy, and attention on a GPU is fused.
 """
 
 from typing import Any
@@ -26,6 +26,8 @@ class Encoder(paddle.nn.Layer):
     def forward(self, input_ids: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         """[R, T] and [R, K] to the last two layers' states at those positions, each [R, K, H]."""
         mask = (input_ids == self.pad).astype("float32").unsqueeze([1, 2]) * _IGNORED
+        if self._is_eager_cpu() and not mask.min():
+            mask = None
         states = self.embeddings(input_ids=input_ids)  # [R, T, H]
         for number in range(len(self.blocks) - 1):
             states = self._block(self.blocks[number], states, states, mask)
@@ -37,8 +39,19 @@ class Encoder(paddle.nn.Layer):
     def _block(self, block: Any, read: Tensor, states: Tensor, mask: Tensor) -> Tensor:
         attended = self._attend(block.self_attn, read, states, mask)
         read = block.norm1(read + self._dropout(attended, block.dropout1.p))
-        widened = block.activation(block.linear1(read))
+        widened = block.activation(self._widen(block.linear1, read))
         return block.norm2(read + self._dropout(block.linear2(widened), block.dropout2.p))
+
+    def _is_eager_cpu(self) -> bool:
+        """Where Paddle's broadcast additions are slow enough to be worth avoiding."""
+        return not self.on_gpu and paddle.in_dynamic_mode()
+
+    def _widen(self, linear: Any, states: Tensor) -> Tensor:
+        if not self._is_eager_cpu():
+            return linear(states)
+        # The bias as one more row of the matrix: summing its gradient costs half a product.
+        states = paddle.concat([states, paddle.ones([*states.shape[:2], 1])], -1)
+        return paddle.matmul(states, paddle.concat([linear.weight, linear.bias.unsqueeze(0)]))
 
     def _attend(self, attention: Any, read: Tensor, states: Tensor, mask: Tensor) -> Tensor:
         by_head = [0, 0, attention.num_heads, attention.head_dim]
@@ -54,7 +67,8 @@ class Encoder(paddle.nn.Layer):
         else:
             query, key, value = (part.transpose([0, 2, 1, 3]) for part in (query, key, value))
             logits = paddle.matmul(query * attention.head_dim**-0.5, key, transpose_y=True)
-            weights = self._dropout(F.softmax(logits + mask), attention.dropout)  # [R, A, K, T]
+            weights = F.softmax(logits if mask is None else logits + mask)  # [R, A, K or T, T]
+            weights = self._dropout(weights, attention.dropout)
             mixed = paddle.matmul(weights, value).transpose([0, 2, 1, 3])
         return attention.out_proj(mixed.reshape([0, 0, attention.embed_dim]))
 

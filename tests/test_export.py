@@ -1,0 +1,99 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+from test_models import FAMILIES
+from tiny import read_json, read_lines, save_model, write_json
+
+import chid
+from chid.inference import agreement, openvino_engine
+from chid.machine import cpu_flags
+
+
+@pytest.fixture(scope="module")
+def exports(runs, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports")
+    return {name: chid.export(run.folder, folder / name, True) for name, run in runs.items()}
+
+
+def test_fp32_gives_paddles_scores(exports, runs, scorer, data):
+    scores = chid.Predictor(exports[scorer], batch_size=7).score(data / "dev.json")
+    expected = chid.read_scores(runs[scorer].folder / "dev_scores.jsonl")
+    assert scores.table.values == pytest.approx(expected.table.values, abs=1e-3)
+    assert scores.signature["chosen_on"] == expected.signature["chosen_on"]
+
+
+@pytest.mark.parametrize("head", ["ForMultipleChoice", "ForMaskedLM"])
+def test_ernie_trains_and_exports(train, data, tmp_path, head):
+    prefix, tokens, options = FAMILIES["ernie-3.0"]
+    save_model(tmp_path / "ernie", prefix + head, tokens, **options)
+    scorer = "cloze" if head == "ForMaskedLM" else "choice"
+    run = train(model=tmp_path / "ernie", scorer=scorer, max_steps=2)
+    scores = chid.Predictor(chid.export(run.folder, "export")).score(data / "dev.json")
+    expected = chid.read_scores(run.folder / "dev_scores.jsonl")
+    assert scores.table.values == pytest.approx(expected.table.values, abs=1e-3)
+
+
+def test_an_export_needs_no_paddle_and_reports_no_usage(exports, runs, data):
+    program = f"""
+import sys
+sys.modules.update(paddle=None, paddlenlp=None, nncf=None, safetensors=None)
+import chid
+chid.predict({str(data / "dev.json")!r}, {str(exports["cloze"])!r}, "p.json")
+assert not any(module for name, module in sys.modules.items() if "openvino_telemetry" in name)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert read_json("p.json") == read_json(runs["cloze"].folder / "dev_predictions.json")
+
+
+def test_plain_runtimes_load_the_graphs(exports):
+    from chid.models.runtime import paddle
+
+    ids = np.array([[3, 9, 1, 12, 4], [3, 1, 10, 4, 0]])
+    (scores,) = onnxruntime.InferenceSession(exports["choice"] / "model.onnx").run(
+        ["scores"], {"input_ids": ids}
+    )
+    static = paddle.jit.load(str(exports["choice"] / "paddle" / "model"))
+    assert scores == pytest.approx(static(paddle.to_tensor(ids)).numpy(), abs=1e-5)
+    cloze = onnxruntime.InferenceSession(exports["cloze"] / "model.onnx")
+    assert [port.name for port in cloze.get_inputs() + cloze.get_outputs()] == [
+        *("input_ids", "positions", "idiom_ids", "idiom_vectors", "scores", "vectors")
+    ]
+
+
+@pytest.mark.parametrize("precision", ["int8", "bf16"])
+def test_lower_precisions_print_their_agreement(cli, exports, scorer, data, precision):
+    if precision == "bf16" and not cpu_flags() & {"avx512_bf16", "amx_bf16"}:
+        pytest.skip("this CPU has no bf16")
+    flags = "--model", exports[scorer], "--precision", precision, "--scores", "s.jsonl"
+    code, _, err = cli("predict", data / "dev.json", "--out", "p.json", *flags)
+    assert code == 0
+    assert "agrees with fp32 on" in err
+    assert read_lines("s.jsonl")[0]["signature"]["precision"] == precision
+
+
+def test_a_harmful_quantisation_is_refused(exports, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(agreement, "MAX_SHIFT", 0)
+    with pytest.raises(chid.ChidError, match="int8 harms.*Use --precision fp32"):
+        chid.predict(data / "dev.json", exports["cloze"], "p.json", precision="int8")
+    assert not (tmp_path / "p.json").exists()
+
+
+def test_refusals(exports, runs, monkeypatch, tmp_path):
+    monkeypatch.setattr(openvino_engine, "cpu_flags", lambda: {"avx2"})
+    with pytest.raises(chid.ChidError, match="lacks avx512_bf16.*fp32 or int8"):
+        chid.Predictor(exports["cloze"], "bf16")
+    with pytest.raises(chid.ChidError, match="int8 needs an export"):
+        chid.Predictor(runs["cloze"].folder, "int8")
+    with pytest.raises(chid.ChidError, match="not an empty folder"):
+        chid.export(runs["cloze"].folder, exports["cloze"])
+    copy = shutil.copytree(exports["cloze"], tmp_path / "copy")
+    (copy / "model.onnx").write_text("damaged")
+    with pytest.raises(chid.ChidError, match="model.onnx: is missing or damaged"):
+        chid.Predictor(copy)
+    write_json(copy / "export.json", {"chid_export": 99})
+    with pytest.raises(chid.ChidError, match="upgrade chid"):
+        chid.Predictor(copy)

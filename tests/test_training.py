@@ -1,0 +1,187 @@
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from tiny import read_json, read_lines, save_model, write_json, write_lines
+
+import chid
+from chid.models.weights import read_arrays, read_notes
+from chid.training import trial
+from chid.training.learner import Learner
+from chid.training.schedule import Schedule
+from chid.training.settings import Settings
+
+
+def logged(run, key):
+    return [row[key] for row in read_lines(run.folder / "metrics.jsonl") if key in row]
+
+
+def test_a_run_folder_holds_everything(runs, scorer, data):
+    run = runs[scorer]
+    assert {path.name for path in run.folder.iterdir()} >= {
+        *("best", "checkpoint.safetensors", "settings.toml", "metrics.jsonl", "dev_scores.jsonl"),
+        *("dev_predictions.json", "report.html", "report.json", "test1.1_scores.jsonl"),
+        *("chid11_predict.json", "submit.zip"),
+    }
+    assert b"dev_accuracy" in next(run.folder.glob("events.out.tfevents.*")).read_bytes()
+    assert (
+        chid.evaluate(data / "dev.json", run.folder / "dev_predictions.json").accuracy
+        == run.accuracy
+    )
+    assert run.accuracy == max(logged(run, "dev_accuracy"))
+    assert len(logged(run, "dev_accuracy")) == 2
+    assert read_json(run.folder / "chid11_predict.json") == chid.predict(
+        data / "test1.1.json", run.folder
+    )
+    assert chid.check_submission(run.folder / "submit.zip", data).blanks == {
+        "chid11_predict.json": 20
+    }
+
+
+def test_a_model_memorises_32_blanks(train, data, scorer, tmp_path):
+    groups = read_lines(data / "train.json")[:5]
+    del groups[-1]["content"][-2:]
+    path = write_lines(tmp_path / "few.json", groups)
+    shutil.copy(data / "train_answer.json", tmp_path / "few_answer.json")
+    save_model(tmp_path / "model", initializer_range=0.1)
+    run = train(
+        data=None, train=path, dev=path, model=tmp_path / "model", scorer=scorer,
+        epochs=40, batch_size=16, learning_rate=5e-3, dropout=0,
+    )  # fmt: skip
+    assert (run.report.figures["blanks"], run.accuracy) == (32, 1)
+
+
+def test_saved_settings_repeat_a_run_and_another_seed_does_not(runs, scorer):
+    first = runs[scorer]
+    config = first.folder / "settings.toml"
+    again = chid.train(config=config, device="cpu")
+    other = chid.train(config=config, device="cpu", seed=1)
+    assert logged(again, "loss") == logged(first, "loss") != logged(other, "loss")
+    assert (again.folder.name, other.folder.name) == ("run-1", "run-2")
+
+
+def test_micro_batches_do_not_change_the_result(train, scorer):
+    small, whole = (
+        train(scorer=scorer, max_steps=4, dropout=0, micro_batch_size=size) for size in (3, 8)
+    )
+    assert logged(small, "loss") == pytest.approx(logged(whole, "loss"), abs=1e-4)
+
+
+def test_schedule():
+    schedule = Schedule(
+        Settings(epochs=2, batch_size=4, warmup=0.4, learning_rate=1, eval_every=4), 18
+    )
+    epochs = [np.concatenate([schedule.batch(5 * e + n) for n in range(1, 6)]) for e in (0, 1)]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(18))
+    assert list(range(18)) != epochs[0].tolist() != epochs[1].tolist()
+    rates = [schedule.learning_rate(step) for step in range(1, 11)]
+    assert rates == pytest.approx([1 / 4, 2 / 4, 3 / 4, *(n / 7 for n in range(7, 0, -1))])
+    assert list(filter(schedule.evaluates_at, range(11))) == [4, 5, 8, 10]
+    groups = np.repeat(np.arange(6), 3)
+    order = groups[Schedule(Settings(), 18, groups).batch(1)]
+    assert np.count_nonzero(np.diff(order)) == 5
+
+
+def test_a_users_metric_is_logged_and_chooses_the_best_model(train, data):
+    values = iter([0.1, 0.9, 0.5])
+
+    def mine(scores, answers):
+        assert len(scores) == len(answers) == 40
+        return next(values)
+
+    run = train(max_steps=3, eval_every=1, metrics={"mine": mine}, best_by="mine")
+    assert logged(run, "dev_mine") == [0.1, 0.9, 0.5]
+    assert read_notes(run.folder / "best" / "model.safetensors")["step"] == 2
+    scores = chid.Predictor(run.folder).score(data / "dev.json").table.values
+    assert scores == pytest.approx(
+        chid.read_scores(run.folder / "dev_scores.jsonl").table.values, abs=1e-4
+    )
+
+
+def test_uneven_candidates_and_several_files(train, data, scorer, tmp_path):
+    idioms = ["莫须有", "一举两得", "五十步笑百步"]
+    rows = [
+        {"id": n, "content": "这是#idiom#。", "candidates": idioms[: 1 + n % 3], "answer": 0}
+        for n in range(9)
+    ]
+    path = write_lines(tmp_path / "mixed.json", rows)
+    alone = train(
+        data=None, train=write_lines(tmp_path / "one.json", rows[:1]), dev=path, max_steps=1
+    )
+    assert logged(alone, "loss") == [0]
+    run = train(data=None, train=[path, data / "train.json"], dev=path, scorer=scorer, epochs=1)
+    assert np.isfinite(logged(run, "loss")).all()
+    assert len(logged(run, "loss")) == 9
+    assert all(p["answer"] <= p["id"] % 3 for p in read_lines(run.folder / "dev_predictions.json"))
+
+
+def test_padding_candidates_take_no_probability(train, tmp_path):
+    rows = [
+        {"id": n, "content": "#idiom#", "candidates": ["一举两得"] * n, "answer": 0} for n in (2, 8)
+    ]
+    path = write_lines(tmp_path / "same.json", rows)
+    run = train(data=None, train=path, dev=path, max_steps=1, dropout=0)
+    assert logged(run, "loss") == pytest.approx([np.log(4)], abs=1e-4)
+
+
+def test_a_zip_and_repeated_answers(train, data, tmp_path, capsys):
+    folder = shutil.copytree(data, tmp_path / "chid")
+    write_json(folder / "dev_answer.json", dict.fromkeys(read_json(folder / "dev_answer.json"), 3))
+    run = train(data=shutil.make_archive("我的 数据", "zip", tmp_path, "chid"), max_steps=1)
+    assert "6 group(s) repeat an answer" in capsys.readouterr().err
+    assert {row["group"] for row in read_lines(run.folder / "dev_scores.jsonl")[1:]} == {None}
+    assert zipfile.ZipFile(run.folder / "submit.zip").namelist() == ["chid11_predict.json"]
+
+
+def test_with_no_data_the_sample_runs(cli, backbone, tmp_path):
+    code, out, err = cli("train", "--model", backbone, "--device", "cpu")
+    assert code == 0
+    assert "chid download" in err
+    assert all(word in out for word in ("greedy", "no training, cloze gets", "not the accuracy"))
+    assert not list(tmp_path.rglob("submit.zip"))
+
+
+def test_a_very_long_cpu_run_must_be_asked_for(train, monkeypatch, tmp_path):
+    monkeypatch.setattr(trial, "seconds_per_blank", lambda *_: 300)
+    with pytest.raises(chid.ChidError, match=r"hours on this CPU.*--max-steps 16 would fit"):
+        train()
+    assert not list(tmp_path.glob("output/run-*"))
+    assert len(logged(train(epochs=3), "loss")) == 24
+
+
+def test_a_loss_that_is_not_finite_saves_nothing(train, monkeypatch, tmp_path):
+    step = Learner.step
+    monkeypatch.setattr(
+        Learner, "step", lambda self, n, *rest: step(self, n, *rest) / float(n != 3)
+    )
+    with pytest.raises(chid.ChidError, match="diverged at step 3"):
+        train(max_steps=5, eval_every=1, out="run")
+    assert read_arrays(tmp_path / "run" / "checkpoint.safetensors")[1]["step"] == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("learning_rat = 1", "did you mean learning_rate"),
+        ("epochs = 0", "whole number above zero"),
+        ("epochs = 1.5", "whole number"),
+        ("learning_rate = nan", "above zero"),
+        ('scorer = "mlm"', "choice or cloze"),
+        ("epochs =", "not valid TOML"),
+    ],
+)
+def test_bad_settings(cli, tmp_path, line, message):
+    (tmp_path / "c.toml").write_text(line)
+    code, _, err = cli("train", "--config", "c.toml")
+    assert code == 2
+    assert err.startswith("chid: c.toml: ")
+    assert message in err
+
+
+def test_a_broken_test_file_stops_the_run_before_it_trains(train, data, tmp_path):
+    folder = shutil.copytree(data, tmp_path / "copy")
+    (folder / "test1.0.json").write_text('{"candidates": [')
+    with pytest.raises(chid.ChidError, match=r"test1\.0\.json, line 1"):
+        train(data=folder)
+    assert not list(tmp_path.glob("output/run-*"))
