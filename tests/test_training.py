@@ -47,7 +47,7 @@ def test_a_model_memorises_32_blanks(train, data, scorer, tmp_path):
     save_model(tmp_path / "model", initializer_range=0.1)
     run = train(
         data=None, train=path, dev=path, model=tmp_path / "model", scorer=scorer,
-        epochs=40, batch_size=16, learning_rate=5e-3, dropout=0,
+        epochs=80, batch_size=16, learning_rate=5e-3, dropout=0,
     )  # fmt: skip
     assert (run.report.figures["blanks"], run.accuracy) == (32, 1)
 

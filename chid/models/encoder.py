@@ -25,8 +25,9 @@ class Encoder(paddle.nn.Layer):
 
     def forward(self, input_ids: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         """[R, T] and [R, K] to the last two layers' states at those positions, each [R, K, H]."""
-        mask = (input_ids == self.pad).astype("float32").unsqueeze([1, 2]) * _IGNORED
-        if self._is_eager_cpu() and not mask.min():
+        padding = input_ids == self.pad
+        mask = padding.astype("float32").unsqueeze([1, 2]) * _IGNORED
+        if self._is_eager_cpu() and not padding.any():
             mask = None
         states = self.embeddings(input_ids=input_ids)  # [R, T, H]
         for number in range(len(self.blocks) - 1):
