@@ -6,7 +6,7 @@ Each command is a function here. They load on first use, so importing chid costs
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from chid.errors import ChidError
+from chid.errors import ChidError as ChidError
 
 if TYPE_CHECKING:
     from chid.data.download import download as download

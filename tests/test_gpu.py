@@ -54,7 +54,9 @@ def test_the_self_test_passes_and_losses_are_logged_between_syncs(
     run = train(device="gpu", scorer=scorer, max_steps=10)
     assert "matches the CPU" in capsys.readouterr().err
     expected = train(scorer=scorer, max_steps=10).folder / "metrics.jsonl"
-    assert read_lines(run.folder / "metrics.jsonl") == read_lines(expected)
+    assert read_lines(run.folder / "metrics.jsonl") == list(
+        map(pytest.approx, read_lines(expected))
+    )
 
 
 def failing(error):

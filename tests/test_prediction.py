@@ -6,7 +6,7 @@ from tiny import read_json, read_lines, write_json, write_lines
 
 import chid
 from chid.choices import DEFAULT_MODEL
-from chid.data.sentences import split_idioms
+from chid.data.sentences import sentence_dataset, split_idioms
 
 SENTENCE = "他做事总是____，从不拖延。"
 
@@ -73,12 +73,14 @@ def test_fill_explains_itself(cli, arguments, message):
 def test_the_real_model_needs_no_training(data):
     predictor = chid.Predictor(DEFAULT_MODEL)
     assert chid.evaluate(data / "dev.json", predictor.predict(data / "dev.json")).accuracy > 0.7
-    # Each length must be able to win against the others.
-    cases = {
-        "莫须有": "岳飞被秦桧以____的罪名杀害。",
-        "赞不绝口": "客人们尝了这道菜，个个____。",
-        "小巫见大巫": "这点损失和那场大灾难比起来，简直是____。",
-        "有志者事竟成": "只要坚持努力，就一定能成功，正所谓____。",
-        "冰冻三尺非一日之寒": "这些问题是多年积累下来的，____，不可能很快解决。",
-    }
-    assert [predictor.fill(text, list(cases))[0][0] for text in cases.values()] == list(cases)
+    # No length of idiom starts ahead: over unrelated passages, each averages about the same.
+    by_length = [
+        ["莫须有", "破天荒", "眼中钉", "下马威"],
+        ["赞不绝口", "雷厉风行", "掩耳盗铃", "名落孙山"],
+        ["小巫见大巫", "一碗水端平", "一问三不知", "物以稀为贵"],
+        ["五十步笑百步", "初生牛犊不怕虎", "心有余而力不足", "冰冻三尺，非一日之寒"],
+    ]
+    sentences = (data / "reference.txt").read_text("utf-8").split()[::4]
+    idioms = [idiom for alike in by_length for idiom in alike]
+    table = predictor.score(sentence_dataset(sentences, idioms)).table.padded(0)
+    assert np.ptp(table.reshape(-1, 4, 4).mean((0, 2))) < table.std(1).mean()

@@ -19,7 +19,7 @@ def launch(*flags):
     launcher = [sys.executable, "-m", "paddle.distributed.launch", "--host", "127.0.0.1"]
     program = Path(sys.executable).with_name("chid")
     command = [*launcher, "--nproc_per_node=2", program, "train", "--device", "cpu", *flags]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     return subprocess.Popen(command, env=environment)
 
 

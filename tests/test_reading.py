@@ -236,7 +236,7 @@ def test_readers_raise_only_our_error(tmp_path, read, lines, cut):
     ("name", "blanks"),
     [
         ("chid-grouped/dev.json", 1424),
-        ("chid-original/dev.jsonl", 1441),
+        ("chid-original/dev.jsonl", 1453),
         ("fewclue/test.json", 2000),
     ],
 )

@@ -55,7 +55,7 @@ class Ragged:
     def take(self, rows: Array) -> "Ragged":
         return Ragged(self.values[self.index(rows)], self.lengths[rows])
 
-    def pick(self, columns: Array) -> Array:
+    def pick(self, columns: Array | int) -> Array:
         """One value from each row."""
         picked: Array = self.values[self.starts + columns]
         return picked

@@ -71,7 +71,8 @@ def read_scores(source: "PathLike | Scores") -> Scores:
     header: dict[str, Any] = {}
     lines: dict[str, int] = {}
     groups: dict[BlankId, tuple[int, list[str]]] = {}
-    ids, group_of, offered, values = [], [], [], []
+    ids: list[BlankId] = []
+    group_of, offered, values = [], [], []
     for line, fields in read_objects(Path(source)):
         if "chid_scores" in fields and not ids:
             check_version(source, fields["chid_scores"], FORMAT_VERSION)
@@ -100,8 +101,8 @@ def read_scores(source: "PathLike | Scores") -> Scores:
     table = Ragged.of(values, np.float64)
     wild = table.with_values(~(np.abs(table.values) <= _LARGEST_SCORE)).reduce(np.logical_or)
     if wild.any():
-        cause = f"a score is not a finite number within {_LARGEST_SCORE:g} of zero"
-        raise error_at(source, lines[str(ids[wild.argmax()])], cause)
+        reason = f"a score is not a finite number within {_LARGEST_SCORE:g} of zero"
+        raise error_at(source, lines[str(ids[wild.argmax()])], reason)
     layout = str(header.get("layout", "fewclue" if isinstance(ids[0], int) else "clue"))
     blanks = Blanks(layout, ids, np.array(group_of), *index_candidates(offered))
     signature = header.get("signature")

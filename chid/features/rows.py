@@ -89,7 +89,7 @@ def _slots(idioms: Ragged) -> Array:
 
 def slot_tokens(idioms: Ragged) -> Array:
     """[idioms, 4]: the tokens that the four masks are asked for."""
-    return idioms.values[idioms.starts[:, None] + _slots(idioms)].astype(np.int64)
+    return np.asarray(idioms.values[idioms.starts[:, None] + _slots(idioms)], np.int64)
 
 
 def idiom_rows(idioms: Ragged, tokenizer: Tokenizer) -> Inputs:

@@ -49,7 +49,11 @@ def read_graph(path: Path) -> Any:
         raise ChidError(f"{path}: is missing or damaged ({cause}); export again") from None
 
 
-def _engine(graph: Any, precision: str) -> Engine:
+def write_graph(graph: Any, path: Path) -> None:
+    openvino.save_model(graph, path, compress_to_fp16=False)
+
+
+def compile_engine(graph: Any, precision: str) -> Engine:
     settings = {
         # Left alone, OpenVINO picks bf16 wherever the CPU has it.
         "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
@@ -101,7 +105,9 @@ def open_export(folder: Path, precision: str) -> Runner:
             raise ChidError(f"{folder / _VECTORS}: is damaged; export again") from None
     return Runner(
         facts["name"],
-        _engine(read_graph(folder / (INT8_GRAPH if precision == "int8" else GRAPH)), precision),
+        compile_engine(
+            read_graph(folder / (INT8_GRAPH if precision == "int8" else GRAPH)), precision
+        ),
         Tokenizer(folder / VOCABULARY_NAMES[0]),
         card,
         from_fields(Calibration, facts, folder / EXPORT_NAME),

@@ -10,7 +10,7 @@ from chid.data.ragged import Array, Ragged
 from chid.data.sentences import reference_dataset
 from chid.features.features import build_features
 from chid.features.rows import Inputs
-from chid.inference.openvino_engine import GRAPH, INT8_GRAPH, openvino, read_graph
+from chid.inference.openvino_engine import GRAPH, INT8_GRAPH, read_graph, write_graph
 from chid.inference.scoring import Runner
 from chid.models.runtime import quiet
 
@@ -42,4 +42,4 @@ def write_int8(folder: Path, runner: Runner) -> None:
             subset_size=len(inputs),
             model_type=nncf.ModelType.TRANSFORMER,
         )
-    openvino.save_model(graph, folder / INT8_GRAPH, compress_to_fp16=False)
+    write_graph(graph, folder / INT8_GRAPH)

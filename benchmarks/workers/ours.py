@@ -1,0 +1,100 @@
+"""Our side of each measurement. The first argument names the function; it prints the figure."""
+
+import sys
+import time
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from timing import rate
+
+import chid
+from chid.choices import DEFAULT_MODEL
+from chid.cli import main
+from chid.decoding.scores import Scores
+from chid.features.features import build_features
+from chid.features.rows import Windows
+from chid.features.tokenizer import Tokenizer
+from chid.models.sources import VOCABULARY_NAMES, locate
+
+TOKENIZER = Tokenizer(locate(DEFAULT_MODEL).file(VOCABULARY_NAMES))
+
+
+def choice_rows(features, blanks):
+    offered = features.blanks.candidates.take(blanks)
+    return Windows(features, TOKENIZER, 64).choice(offered.spread(blanks), offered.values)
+
+
+def rows(data, out):
+    features = build_features(chid.read_dataset(data), TOKENIZER)
+    np.save(out, choice_rows(features, np.arange(24))["input_ids"].reshape(24, 10, -1))
+
+
+def batches(data, cache):
+    features, random = chid.prepare(data, cache=cache).features, np.random.default_rng(0)
+
+    def build():
+        return len(choice_rows(features, random.integers(0, len(features), 24))["input_ids"]) / 10
+
+    build()
+    print(rate(build, 2))
+
+
+def noisy_scores(data, out):
+    dataset = chid.read_dataset(data)
+    table = dataset.blanks.candidates
+    values = np.random.default_rng(0).normal(size=len(table.values))
+    values[table.starts + dataset.answers] += 2
+    Scores(dataset.blanks, table.with_values(values)).write(out)
+
+
+def second_call(*arguments):
+    main(arguments)
+    start = time.perf_counter()
+    main(arguments)
+    print(time.perf_counter() - start)
+
+
+def train(data, scorer, device):
+    from chid.training.checkpoint import save_checkpoint
+    from chid.training.plan import make_plan
+    from chid.training.session import Session
+
+    plan = make_plan({"data": data, "scorer": scorer, "device": device}, None, False)
+    session = Session(plan, build_features(chid.read_dataset(plan.train[0]), TOKENIZER), False)
+    learner, numbers = session.learner, count(1)
+
+    def step(size=None):
+        number = next(numbers)
+        blanks = session.schedule.batch(number)[:size]
+        float(learner.step(number, learner.split(blanks), 1e-5))
+        return len(blanks)
+
+    step(2)
+    print(rate(step, 20))
+    save_checkpoint(Path(data) / "checkpoint", learner, 1)  # counts towards peak memory
+
+
+def predict(data, model, precision, device):
+    """Prints the billions of operations that a blank needs, and blanks/s."""
+    predictor = chid.Predictor(model, precision, device=device)
+    runner = predictor._members[0].runner  # timed without the one-off check against fp32
+    features = build_features(chid.read_dataset(data), TOKENIZER)
+    is_choice = runner.card.scorer == "choice"
+    if is_choice and device == "cpu":
+        features = features.take(np.arange(24))
+    runner.logits(features.take(np.arange(2)))
+    if not is_choice:
+        runner.idiom_vectors(features.blanks.idioms)  # a model trained on them stores these
+    speed = rate(lambda: len(runner.logits(features)), 10)
+
+    windows, blanks = Windows(features, TOKENIZER, 64), np.arange(len(features))
+    inputs = choice_rows(features, blanks) if is_choice else windows.cloze(blanks)
+    tokens = (inputs["input_ids"] != TOKENIZER.pad).sum(1)
+    read = 1 if is_choice else 4
+    products = (11 * 12 + 2) * tokens * 768**2 + 11 * 2 * tokens**2 * 768 + 11 * read * 768**2
+    print(2 * products.sum() / len(features) / 1e9, speed)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
