@@ -49,8 +49,9 @@ def remove(path: Path) -> None:
 
 def remove_partial_files(folder: Path) -> None:
     """Clears what a killed `atomic` left behind. The caller must hold the folder's lock."""
-    for path in folder.glob(".*.partial"):
-        remove(path)
+    for pattern in (".*.partial", ".tmp??????"):  # the second is safetensors' own scratch file
+        for path in folder.glob(pattern):
+            remove(path)
 
 
 def write_bytes(path: PathLike, chunks: Iterable[bytes]) -> None:
@@ -90,7 +91,7 @@ def check_new_folder(folder: Path) -> None:
 def check_version(path: PathLike, found: object, supported: int) -> None:
     if type(found) is not int or not 1 <= found <= supported:
         raise ChidError(
-            f"{path}: has format version {found}, and this chid reads up to {supported}; "
+            f"{path}: has format version {found!r}, and this chid reads up to {supported}; "
             "upgrade chid"
         )
 

@@ -91,6 +91,7 @@ def test_data_as_people_save_it(dev, text):
             "dev_answer.csv",
             "\ufefftag,answer\r\n" + "\r\n".join(f' "{t}", {i} ' for t, i in ANSWERS.items()),
         ),
+        ("dev_answer.csv", "\n".join([",answer,tag", *(f"7,{i},{t}" for t, i in ANSWERS.items())])),
         ("dev_answer.csv", "\n\n".join(f"{tag};{index};" for tag, index in ANSWERS.items())),
     ],
 )

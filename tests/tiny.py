@@ -22,7 +22,7 @@ SIZES = {
 
 
 def vocabulary(spare_tokens=True):
-    text = "".join(path.read_text("utf-8") for path in sorted(SAMPLE.iterdir()))
+    text = "".join(path.read_text("utf-8") for path in sorted(SAMPLE.glob("[!R]*")))
     letters = string.ascii_lowercase + string.digits
     return [
         "[PAD]",

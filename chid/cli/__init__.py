@@ -1,6 +1,7 @@
 """The command line. A command's file turns flags into one library call and prints the result."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -28,6 +29,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     flags = vars(build_parser().parse_args(arguments))
     run = flags.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         # A flag left out is left to the library, so that each default is written once.
         run(**{name: value for name, value in flags.items() if value is not None})

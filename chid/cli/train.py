@@ -16,7 +16,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--scorer", choices=SCORERS, help="default: choice; cloze takes a tenth of the compute")
     add("--model", metavar="M", help=f"a hub name or a folder; default: {DEFAULT_MODEL}")
     add("--out", metavar="RUN", help="default: a new folder in output")
-    add("--epochs", type=int, metavar="N", help="default: 3")
+    add("--epochs", type=int, metavar="N", help="default: 3 for choice, 1 for cloze")
     add("--max-steps", type=int, metavar="N", help="train for N steps instead")
     add("--batch-size", type=int, metavar="N", help="blanks a step, over all cards; default: 24")
     add("--learning-rate", type=float, metavar="X", help="default: 2e-5 for choice, 5e-5 for cloze")

@@ -103,21 +103,34 @@ def _json_pairs(name: str, text: str) -> tuple[str, list[tuple[str, Any]]]:
 
 
 def _csv_pairs(name: str, text: str) -> Iterator[tuple[str, str]]:
-    first = True
+    in_header, columns = True, None
     delimiter = max(",;\t", key=text.count)
     rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in rows:
-            cells = [cell.strip() for cell in row if cell.strip()]
-            if not cells or (first and not re.search(r"#idiom|^[\d:]+$", cells[0])):
-                continue  # an empty row, or a header
-            first = False
-            if len(cells) != 2:
-                cause = f"expected a tag and its answer, found {brief(delimiter.join(row))!r}"
-                raise error_at(name, rows.line_num, cause)
-            yield cells[0], cells[1]
+            cells = [cell.strip() for cell in row]
+            if in_header and not any(re.search(r"#idiom|^[\d:]+$", cell) for cell in cells):
+                columns = _named_columns(cells) or columns
+            elif any(cells):
+                in_header = False
+                pair = [
+                    cell for n in columns or range(len(cells)) for cell in cells[n : n + 1] if cell
+                ]
+                if len(pair) != 2:
+                    cause = f"expected a tag and its answer, found {brief(delimiter.join(row))!r}"
+                    raise error_at(name, rows.line_num, cause)
+                yield pair[0], pair[1]
     except csv.Error as error:
         raise error_at(name, rows.line_num, f"not CSV ({error})") from None
+
+
+def _named_columns(header: list[str]) -> list[int] | None:
+    """Where the tags and the answers are, if the header leaves no doubt."""
+    found = [
+        [n for n, title in enumerate(header) if title.lower() in titles]
+        for titles in (("tag", "id"), ("answer", "label", "prediction", "index"))
+    ]
+    return [places[0] for places in found] if all(len(places) == 1 for places in found) else None
 
 
 def prediction_bytes(predictions: Predictions, layout: str) -> bytes:

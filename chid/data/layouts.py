@@ -44,7 +44,7 @@ def parse_answer(value: object, choices: int, blank: BlankId) -> int:
 def parse_id(value: object, key: str = "id") -> BlankId:
     if type(value) is int or type(value) is str:
         return value
-    raise ChidError(f'"{key}" must be a number or a string, not {brief(repr(value))}')
+    raise ChidError(f'"{key}" must be an integer or a string, not {brief(repr(value))}')
 
 
 def _mark_blanks(passage: object, tag: re.Pattern[str]) -> tuple[str, list[BlankId]]:
@@ -81,7 +81,7 @@ def _read_clue(fields: Fields, number: int) -> Record:
 def _read_acl(fields: Fields, number: int) -> Record:
     text, tags = _mark_blanks(fields["content"], _PLAIN_TAG)
     _check_count("candidate lists", fields["candidates"], len(tags))
-    if str(fields.get("realCount", len(tags))) != str(len(tags)):
+    if fields.get("realCount") not in (None, len(tags), str(len(tags))):
         raise ChidError(f'{len(tags)} blanks, but "realCount" is {brief(fields["realCount"])}')
     candidates = [parse_candidates(offered) for offered in fields["candidates"]]
     answers = None

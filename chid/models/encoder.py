@@ -32,9 +32,8 @@ class Encoder(paddle.nn.Layer):
         states = self.embeddings(input_ids=input_ids)  # [R, T, H]
         for number in range(len(self.blocks) - 1):
             states = self._block(self.blocks[number], states, states, mask)
-        rows = paddle.arange(paddle.shape(input_ids)[0], dtype="int64").unsqueeze(1)
-        places = paddle.stack([rows + 0 * positions, positions], -1)  # [R, K, 2]
-        read = paddle.gather_nd(states, places)  # [R, K, H]
+        rows = paddle.ones_like(positions).cumsum(0) - 1
+        read = paddle.gather_nd(states, paddle.stack([rows, positions], -1))  # [R, K, H]
         return read, self._block(self.blocks[-1], read, states, mask)
 
     def _block(self, block: Any, read: Tensor, states: Tensor, mask: Tensor) -> Tensor:

@@ -62,7 +62,7 @@ class Source:
 
 
 def locate(model: PathLike) -> Source:
-    name, path = str(model), Path(model).expanduser()
+    name, path = str(model), Path(model)
     run = RunFiles(path)
     if run.record.is_file():
         if not run.best.is_dir():

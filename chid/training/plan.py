@@ -109,7 +109,7 @@ def _with_full_paths(settings: Settings, source: Source) -> Settings:
     """So that the saved settings work from any folder."""
 
     def full(path: str) -> str:
-        return str(Path(path).expanduser().absolute())
+        return str(Path(path).absolute())
 
     return replace(
         settings,

@@ -42,12 +42,18 @@ def check_is_new(folder: Path) -> None:
 def check_is_same(run: RunFiles, identity: Identity) -> None:
     before = run.read_record()["identity"]
     changes = [
-        f"{_HASHED[key]} has changed" if key in _HASHED else f"{key} was {old}, and is now {new}"
+        f"{_HASHED[key]} has changed"
+        if key in _HASHED
+        else f"{key} was {_shown(old)}, and is now {_shown(new)}"
         for key, old in before.items()
         if (new := identity.get(key)) != old
     ]
     if changes:
         raise ChidError(f"cannot resume {run.folder}: {'; '.join(changes)}")
+
+
+def _shown(value: object) -> object:
+    return "not set" if value is None else value
 
 
 def run_to_continue(settings: Settings, identity: Identity, resume: bool) -> RunFiles | None:

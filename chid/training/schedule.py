@@ -7,7 +7,7 @@ import numpy as np
 
 from chid.data.ragged import Array
 from chid.data.records import ALONE
-from chid.training.settings import DEFAULT_EPOCHS, Settings
+from chid.training.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Schedule:
         epochs, max_steps = self.settings.epochs, self.settings.max_steps
         if max_steps and not epochs:
             return max_steps
-        by_epochs = (epochs or DEFAULT_EPOCHS) * self.steps_per_epoch
+        by_epochs = (epochs or self.settings.default_epochs) * self.steps_per_epoch
         return min(by_epochs, max_steps or by_epochs)
 
     def batch(self, step: int) -> Array:

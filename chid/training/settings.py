@@ -46,11 +46,15 @@ class Settings:
         return {key: value for key, value in asdict(self).items() if key not in _MACHINE}
 
     @property
+    def default_epochs(self) -> int:
+        return DEFAULT_EPOCHS[self.scorer]
+
+    @property
     def has_length(self) -> bool:
         return bool(self.epochs or self.max_steps)
 
 
-DEFAULT_EPOCHS = 3
+DEFAULT_EPOCHS = {"choice": 3, "cloze": 1}
 SCORER_DEFAULTS: dict[str, dict[str, Any]] = {
     "choice": {},
     "cloze": {"learning_rate": 5e-5, "warmup": 0.1, "dropout": 0.0},
@@ -98,7 +102,7 @@ def _checked_value(name: str, value: Any, kind: Any) -> Any:
     if kind is str:
         text = os.fspath(value) if isinstance(value, os.PathLike) else value
         if isinstance(text, str) and text in _CHOICES.get(name, [text]):
-            return text
+            return os.path.expanduser(text)  # noqa: PTH111 (a Path would drop a name's "./")
         wanted = " or ".join(_CHOICES.get(name, ["text"]))
     else:
         low, high = _RANGES.get(name, (math.ulp(0), 1e12))

@@ -15,18 +15,16 @@ from chid.models.device import GPU_INSTALL_ADVICE, Device
 from chid.training.learner import Learner
 from chid.training.losses import Objective
 from chid.training.schedule import Schedule
-from chid.training.settings import DEFAULT_EPOCHS
 
 LONGEST_UNASKED_CPU_RUN = 12 * 3600
 _LOSS_TOLERANCE = 0.05
-_LEAST_COSINE = 0.9
+_LEAST_COSINE = 0.8  # leaves room for bf16; a faulty card gives about zero
 
 
 def _backward(objective: Objective, batch: Inputs, device: Device) -> float:
-    scale = 2.0**8  # keeps fp16's small gradients from vanishing
     with device.autocast():
         loss = objective(to_tensors(batch))
-    (loss * scale).backward()
+    loss.backward()
     return float(loss)
 
 
@@ -116,5 +114,5 @@ def announce_duration(learner: Learner, schedule: Schedule, done: int, dev: int,
         options.append(f"--scorer cloze --max-steps {max(about, 1)} would fit")
     raise ChidError(
         f"this would take about {duration(seconds)} on this CPU, so it has not started: "
-        f"{'; '.join(options)}. To run it all the same, pass --epochs {DEFAULT_EPOCHS}"
+        f"{'; '.join(options)}. To run it all the same, pass --epochs {settings.default_epochs}"
     )
