@@ -11,6 +11,10 @@ def cpu_flags() -> set[str]:
     return set(info.read_text().split("\n\n")[0].split()) if info.exists() else set()
 
 
+def has_fast_int8() -> bool:
+    return not cpu_flags().isdisjoint({"avx512_vnni", "avx_vnni", "amx_int8"})
+
+
 def usable_cores() -> int:
     """Physical cores, within the process's affinity and its container's quota."""
     from joblib import cpu_count

@@ -45,7 +45,8 @@ def test_figures_from_another_models_scores(tmp_path):
     figures = chid.report(*write_case(tmp_path, [3, 3, 2, 2]), "r.html").figures
     assert read_json("r.json")["accuracy"] == figures["accuracy"] == 0.5
     assert (figures["group_accuracy"], figures["chance"]) == pytest.approx((0.5, 0.1))
-    assert figures["published"] == figures["caveats"] == []
+    assert figures["published"] == []
+    assert figures["caveats"] == ["With so few groups, the intervals are too narrow."]
     sureness = [row["prediction_probability"] for row in figures["mistakes"]]
     assert (len(sureness), sureness) == (5, sorted(sureness, reverse=True))
     assert [(band["label"], band["blanks"]) for band in figures["slices"]["group_size"]] == [
@@ -62,7 +63,7 @@ def test_a_runs_report(runs, data):
     assert figures["slices"]["frequency_in_training"][0]["blanks"] == 40
     assert str(data.parent) not in run.report.path.read_text("utf-8")
     other = chid.Predictor(run.folder).score(data / "train.json")
-    assert chid.report(data / "train.json", other, "r.html").figures["caveats"] == []
+    assert "also chose" not in str(chid.report(data / "train.json", other, "r.html"))
 
 
 @pytest.mark.parametrize(("first_tag", "rows"), [(577_157, 5), (0, 0)])

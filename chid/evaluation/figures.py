@@ -24,6 +24,7 @@ FORMAT_VERSION = 1
 MAX_MISTAKES = 5_000
 _CONTEXT_CHARACTERS = 120
 _CURVE_POINTS = 400
+_FEW_GROUPS = 20
 
 
 def compute_figures(
@@ -51,7 +52,7 @@ def compute_figures(
         "chance": float(np.mean(1 / blanks.candidates.lengths)),
         "published": published_baselines(dataset, by_decoder),
         "signature": _signature(dataset, scores, decoder),
-        "caveats": _tuning_caveats(dataset, scores) + decoding.caveats(decoder),
+        "caveats": _caveats(dataset, scores) + decoding.caveats(decoder),
         "confidence": metrics.calibration(confidence, right) | metrics.roc(confidence, right),
         "slices": _slices(dataset, true, right, run),
         "idioms": metrics.per_idiom(blanks.idioms, true, predicted),
@@ -76,10 +77,14 @@ def _signature(dataset: Dataset, scores: Scores, decoder: str) -> dict[str, str]
     return {"data": dataset.digest, **of_models, "decoder": decoder, "version": chid.__version__}
 
 
-def _tuning_caveats(dataset: Dataset, scores: Scores) -> list[str]:
-    if all(member.get("chosen_on") != dataset.digest for member in _members(scores)):
-        return []
-    return ["This data also chose the checkpoint and the temperature, so the figures lean high."]
+def _caveats(dataset: Dataset, scores: Scores) -> list[str]:
+    cases = {
+        "This data also chose the checkpoint and the temperature, so the figures lean high.": any(
+            member.get("chosen_on") == dataset.digest for member in _members(scores)
+        ),
+        "With so few groups, the intervals are too narrow.": dataset.counts[0] < _FEW_GROUPS,
+    }
+    return [caveat for caveat, applies in cases.items() if applies]
 
 
 def _slices(dataset: Dataset, true: Array, right: Array, run: RunFiles | None) -> Figures:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from chid.console import note
 from chid.data.folders import SAMPLE
@@ -61,7 +62,6 @@ def _write_graphs(scorer: Any, runner: Runner, folder: Path) -> None:
     specs = [paddle.static.InputSpec(*shape, name) for name, shape in shapes.items()]
     stem = folder / "paddle" / "model"
     with quiet():
-        import onnx
         import paddle2onnx
 
         traced = paddle.jit.to_static(scorer, specs, full_graph=True)
@@ -70,11 +70,22 @@ def _write_graphs(scorer: Any, runner: Runner, folder: Path) -> None:
         paddle2onnx.export(
             f"{stem}.json", f"{stem}.pdiparams", str(folder / GRAPH), 17, optimize_tool=None
         )
-    graph = onnx.load(folder / GRAPH)
-    for output, name in zip(graph.graph.output, outputs, strict=True):
-        graph.graph.node.append(onnx.helper.make_node("Identity", [output.name], [name]))
+    _tidy_onnx(folder / GRAPH, outputs)
+
+
+def _tidy_onnx(path: Path, outputs: list[str]) -> None:
+    """Names the outputs, and moves the weights to a file that a runtime can map into memory."""
+    model = onnx.load(path)
+    graph = model.graph
+    for output, name in zip(graph.output, outputs, strict=True):
+        graph.node.append(onnx.helper.make_node("Identity", [output.name], [name]))
         output.name = name
-    onnx.save(graph, folder / GRAPH)
+    for number, node in reversed(list(enumerate(graph.node))):
+        if node.op_type == "Constant" and len(node.attribute[0].t.dims) > 1:
+            graph.initializer.append(node.attribute[0].t)
+            graph.initializer[-1].name = node.output[0]
+            del graph.node[number]
+    onnx.save(model, path, save_as_external_data=True, location=f"{GRAPH}.data")
 
 
 def _check_scores(original: Runner, exported: Runner) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from chid.console import note
 from chid.data.json_records import read_object
 from chid.data.ragged import Array
 from chid.errors import ChidError, brief
@@ -16,7 +17,7 @@ from chid.features.rows import Inputs
 from chid.features.tokenizer import Tokenizer
 from chid.files import check_version, write_json
 from chid.inference.scoring import Engine, Runner
-from chid.machine import cpu_flags
+from chid.machine import cpu_flags, has_fast_int8
 from chid.models.card import Calibration, from_fields, read_card
 from chid.models.sources import EXPORT_NAME, VOCABULARY_NAMES
 
@@ -39,6 +40,8 @@ def check_cpu(precision: str) -> None:
             f"this CPU cannot compute in {precision}: it lacks {' and '.join(needed)}. "
             f"Use --precision {' or '.join(['fp32', *usable])}"
         )
+    if precision == "int8" and not has_fast_int8():
+        note("This CPU lacks the VNNI instructions, so int8 will be no faster than fp32 here.")
 
 
 def read_graph(path: Path) -> Any:

@@ -18,6 +18,7 @@ from chid.errors import ChidError, check_positive
 from chid.features.features import build_features
 from chid.files import PathLike, as_list, check_outputs
 from chid.inference.agreement import check_agreement
+from chid.machine import has_fast_int8
 from chid.models.sources import locate
 
 Models = PathLike | Sequence[PathLike]
@@ -57,9 +58,10 @@ class _Member:
         rows = len(dataset.blanks.candidates.values) if by_candidate else len(dataset)
         if self._suggest_export and rows >= _LONG_JOB_ROWS:
             self._suggest_export = False
+            flags = "--model DIR" + " --precision int8" * has_fast_int8()
             note(
                 "This is a long job for Paddle on a CPU. It is faster after "
-                f"`chid export {self._source.name} --out DIR`, with --model DIR --precision int8."
+                f"`chid export {self._source.name} --out DIR`, with {flags}."
             )
         return runner.score(features, dataset.digest)
 

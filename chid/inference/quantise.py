@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,15 +32,33 @@ def _typical_inputs(runner: Runner) -> list[Inputs]:
     return seen
 
 
+def _is_worth_quantising(node: Any) -> bool:
+    """A product of weights with every token. The rest is 3% of the work and much of the error."""
+    if node.get_type_name() != "MatMul":
+        return False
+    states, weights = node.input_values()
+    shape = states.get_partial_shape()
+    by_token = len(shape) == 3 and shape[1].get_max_length() < 0
+    return bool(by_token and weights.get_node().get_type_name() == "Constant")
+
+
 def write_int8(folder: Path, runner: Runner) -> None:
     inputs = _typical_inputs(runner)
+    graph = read_graph(folder / GRAPH)
+    left_alone = [
+        node.get_friendly_name()
+        for node in graph.get_ops()
+        if not _is_worth_quantising(node)
+        and node.get_type_name() not in ("Constant", "Parameter", "Result")
+    ]
     with quiet():
         import nncf
 
         graph = nncf.quantize(
-            read_graph(folder / GRAPH),
+            graph,
             nncf.Dataset(inputs),
             subset_size=len(inputs),
             model_type=nncf.ModelType.TRANSFORMER,
+            ignored_scope=nncf.IgnoredScope(names=left_alone, validate=False),
         )
     write_graph(graph, folder / INT8_GRAPH)

@@ -79,7 +79,7 @@ def seconds_per_blank(learner: Learner, schedule: Schedule) -> float:
         blanks = schedule.batch(1)[: learner.micro_batch_size]
         batch = learner.objective.batch(blanks)
         try:
-            for _ in range(3 if learner.device.is_gpu else 1):  # a card's first passes are slow
+            for _ in range(2):  # the first pass also pays for memory and kernels
                 start = time.perf_counter()
                 _backward(learner.objective, batch, learner.device)
             return (time.perf_counter() - start) / len(blanks)
