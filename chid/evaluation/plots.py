@@ -60,7 +60,6 @@ def _unit_square(axes: Axes, across: str, up: str) -> None:
 def _reliability(bins: list[Figures], axes: Axes) -> None:
     _unit_square(axes, "confidence in the prediction", "share right")
     x, y, sizes = ([row[key] for row in bins] for key in ("confidence", "accuracy", "blanks"))
-    axes.plot(x, y, color=_ACCENT, linewidth=1.2)
     axes.scatter(x, y, [8 + 120 * size / max(sizes) for size in sizes], color=_ACCENT, zorder=3)
 
 

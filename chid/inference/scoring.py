@@ -130,8 +130,10 @@ class Runner:
         """This rank's batches. Rows are sorted by length, so next to no padding is computed."""
         order = np.argsort(-lengths, kind="stable")
         batches = []
+        # Even a tiny job makes two batches, since an engine may give each its own cores.
+        tokens = min(self.batch_tokens, lengths.sum() // 2 + lengths.max())
         while len(order):
-            size = self.batch_rows or max(1, self.batch_tokens // lengths[order[0]])
+            size = self.batch_rows or max(1, tokens // lengths[order[0]])
             batches.append(order[:size])
             order = order[size:]
         mine = batches[self.team.index :: self.team.count]

@@ -112,7 +112,7 @@ class Session:
                 yield run
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(
-                    f"stopped. Continue with: chid train --resume --out {quote(str(run.folder))}"
+                    f"stopped. To continue, train with --resume --out {quote(str(run.folder))}"
                 ) from None
 
     def announce_duration(self, dev_blanks: int, test_blanks: int) -> None:
