@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from concurrent.futures import ProcessPoolExecutor
 from itertools import count, cycle
 
 from chid.data.folders import SAMPLE
@@ -22,6 +23,12 @@ def source_groups(data):
 
 def write_data(path, data, blanks, group_size=None):
     """Whole groups, until there are `blanks` blanks. No two passages are equal."""
+    # In a process of its own, since a child's peak memory starts from its parent's.
+    with ProcessPoolExecutor(1) as writer:
+        return writer.submit(_write_data, path, data, blanks, group_size).result()
+
+
+def _write_data(path, data, blanks, group_size):
     shuffle, numbers, answers = random.Random(0), count(), {}
     with path.open("w", encoding="utf-8") as file:
         for group in cycle(source_groups(data)):
