@@ -113,9 +113,9 @@ def _csv_pairs(name: str, text: str) -> Iterator[tuple[str, str]]:
                 columns = _named_columns(cells) or columns
             elif any(cells):
                 in_header = False
-                pair = [
-                    cell for n in columns or range(len(cells)) for cell in cells[n : n + 1] if cell
-                ]
+                if columns:
+                    cells = [cells[n] for n in columns if n < len(cells)]
+                pair = [cell for cell in cells if cell]
                 if len(pair) != 2:
                     cause = f"expected a tag and its answer, found {brief(delimiter.join(row))!r}"
                     raise error_at(name, rows.line_num, cause)

@@ -78,13 +78,14 @@ def _signature(dataset: Dataset, scores: Scores, decoder: str) -> dict[str, str]
 
 
 def _caveats(dataset: Dataset, scores: Scores) -> list[str]:
-    cases = {
-        "This data also chose the checkpoint and the temperature, so the figures lean high.": any(
-            member.get("chosen_on") == dataset.digest for member in _members(scores)
-        ),
-        "With so few groups, the intervals are too narrow.": dataset.counts[0] < _FEW_GROUPS,
-    }
-    return [caveat for caveat, applies in cases.items() if applies]
+    caveats = []
+    if any(member.get("chosen_on") == dataset.digest for member in _members(scores)):
+        caveats.append(
+            "This data also chose the checkpoint and the temperature, so the figures lean high."
+        )
+    if dataset.counts[0] < _FEW_GROUPS:
+        caveats.append("With so few groups, the intervals are too narrow.")
+    return caveats
 
 
 def _slices(dataset: Dataset, true: Array, right: Array, run: RunFiles | None) -> Figures:

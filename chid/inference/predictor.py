@@ -58,7 +58,7 @@ class _Member:
         rows = len(dataset.blanks.candidates.values) if by_candidate else len(dataset)
         if self._suggest_export and rows >= _LONG_JOB_ROWS:
             self._suggest_export = False
-            flags = "--model DIR" + " --precision int8" * has_fast_int8()
+            flags = "--model DIR --precision int8" if has_fast_int8() else "--model DIR"
             note(
                 "This is a long job for Paddle on a CPU. It is faster after "
                 f"`chid export {self._source.name} --out DIR`, with {flags}."
