@@ -72,6 +72,12 @@ class Ragged:
         reduced: Array = operation.reduceat(self.values, self.starts)
         return reduced
 
+    def tabulate(self) -> tuple[Array, "Ragged"]:
+        """The distinct values, and where each of ours lies in a flat [rows, distinct] table."""
+        distinct, columns = np.unique(self.values, return_inverse=True)
+        row_starts = self.spread(np.arange(len(self))) * len(distinct)
+        return distinct, self.with_values(row_starts + columns)
+
     def padded(self, fill: float) -> Array:
         filled = np.arange(self.lengths.max(initial=0)) < self.lengths[:, None]
         table = np.full(filled.shape, fill, self.values.dtype)

@@ -11,9 +11,11 @@ from chid.data.ragged import Array, Ragged
 from chid.data.sentences import reference_dataset
 from chid.features.features import build_features
 from chid.features.rows import Inputs
-from chid.inference.openvino_engine import GRAPH, INT8_GRAPH, read_graph, write_graph
+from chid.inference.openvino_engine import GRAPH, INT8_GRAPH, openvino, read_graph, write_graph
 from chid.inference.scoring import Runner
 from chid.models.runtime import quiet
+
+_SMOOTHING = 0.7  # SmoothQuant's alpha: how much of the states' range moves into the weights
 
 
 def _typical_inputs(runner: Runner) -> list[Inputs]:
@@ -42,9 +44,28 @@ def _is_worth_quantising(node: Any) -> bool:
     return bool(by_token and weights.get_node().get_type_name() == "Constant")
 
 
+def _scale_by_token(product: Any) -> None:
+    """Divides each token's input by its own peak, and multiplies the product back.
+
+    After a feed-forward activation, a few tokens peak far above the rest. One scale for all would
+    leave the rest too few levels, and a scale for each batch would make scores depend on the batch.
+    """
+    ops, states = openvino.opset13, product.input_value(0)
+    readers = product.output(0).get_target_inputs()
+    peak = ops.maximum(ops.reduce_max(states, [2], keep_dims=True), np.float32(1))
+    product.input(0).replace_source_output(ops.divide(states, peak).output(0))
+    restored = ops.multiply(product, peak)
+    for reader in readers:
+        reader.replace_source_output(restored.output(0))
+
+
 def write_int8(folder: Path, runner: Runner) -> None:
     inputs = _typical_inputs(runner)
     graph = read_graph(folder / GRAPH)
+    for product in filter(_is_worth_quantising, graph.get_ops()):
+        width_in, width_out = product.input_value(1).shape
+        if width_in > width_out:
+            _scale_by_token(product)
     left_alone = [
         node.get_friendly_name()
         for node in graph.get_ops()
@@ -60,5 +81,9 @@ def write_int8(folder: Path, runner: Runner) -> None:
             subset_size=len(inputs),
             model_type=nncf.ModelType.TRANSFORMER,
             ignored_scope=nncf.IgnoredScope(names=left_alone, validate=False),
+            advanced_parameters=nncf.AdvancedQuantizationParameters(
+                smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=_SMOOTHING),
+                disable_bias_correction=True,  # slow, and of no measurable help
+            ),
         )
     write_graph(graph, folder / INT8_GRAPH)

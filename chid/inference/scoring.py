@@ -93,17 +93,15 @@ class Runner:
         slots = slot_tokens(windows.features.idiom_tokens)
 
         def inputs(rows: Array) -> Inputs:
-            idioms = np.unique(blanks.candidates.take(rows).values)
+            idioms, _ = blanks.candidates.take(rows).tabulate()
             candidates = {"idiom_ids": slots[idioms], "idiom_vectors": vectors[idioms]}
             return windows.cloze(rows) | candidates
 
         logits = np.zeros(len(blanks.candidates.values), np.float32)
         lengths = windows.cloze_lengths(np.arange(len(blanks)))
         for rows, (scores, _) in self._run("Scoring", lengths, inputs):
-            offered = blanks.candidates.take(rows)
-            _, columns = np.unique(offered.values, return_inverse=True)
-            own_row = offered.spread(np.arange(len(rows)))
-            logits[blanks.candidates.index(rows)] = scores[own_row, columns]
+            _, cells = blanks.candidates.take(rows).tabulate()
+            logits[blanks.candidates.index(rows)] = scores.ravel()[cells.values]
         return logits
 
     def idiom_vectors(self, idioms: Sequence[str]) -> Array:

@@ -84,8 +84,7 @@ class ClozeObjective(Objective):
     def batch(self, blanks: Array) -> Inputs:
         features = self.windows.features
         offered = features.blanks.candidates.take(blanks)
-        idioms, columns = np.unique(offered.values, return_inverse=True)
-        cells = offered.with_values(offered.spread(np.arange(len(blanks))) * len(idioms) + columns)
+        idioms, cells = offered.tabulate()
         alone = idiom_rows(features.idiom_tokens.take(idioms), self.windows.tokenizer)
         return {
             **self.windows.cloze(blanks),
