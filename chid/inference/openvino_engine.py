@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -70,12 +71,14 @@ def compile_engine(graph: Any, precision: str) -> Engine:
         return [tensor.data.copy() for tensor in request.output_tensors]
 
     def engine(batches: Iterable[Inputs]) -> Iterator[list[Array]]:
+        # All made first, since making one waits for a busy stream, and the others then run dry.
+        requests = [compiled.create_infer_request() for _ in range(3 * streams)]
         running: deque[Any] = deque()
-        for inputs in batches:
-            running.append(compiled.create_infer_request())
-            running[-1].start_async(inputs)
-            if len(running) > 2 * streams:
+        for inputs, request in zip(batches, cycle(requests)):
+            if len(running) == len(requests):
                 yield finish(running.popleft())
+            request.start_async(inputs)
+            running.append(request)
         yield from map(finish, running)
 
     return engine
