@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from chid.submission import check_submission as check_submission
     from chid.submission import submit as submit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "download": "data.download",

@@ -9,6 +9,8 @@ from test_models import FAMILIES
 from tiny import read_json, read_lines, save_model, write_json
 
 import chid
+from chid.choices import DEFAULT_MODEL
+from chid.decoding.marginals import softmax
 from chid.inference import agreement, openvino_engine
 from chid.machine import cpu_flags
 
@@ -73,6 +75,24 @@ def test_lower_precisions_print_their_agreement(cli, exports, scorer, data, prec
     assert code == 0
     assert "agrees with fp32 on" in err
     assert read_lines("s.jsonl")[0]["signature"]["precision"] == precision
+
+
+def test_int8_scores_do_not_depend_on_the_batch(exports, scorer, data):
+    alone, together = (
+        chid.Predictor(exports[scorer], "int8", size).score(data / "dev.json").table.values
+        for size in (1, 50)
+    )
+    assert alone == pytest.approx(together, abs=0.02 * np.std(together))
+
+
+@pytest.mark.real_model
+def test_int8_keeps_the_real_model_close_to_fp32(data):
+    export = chid.export(DEFAULT_MODEL, "export")
+    exact, fast = (
+        softmax(chid.Predictor(export, precision).score(data / "dev.json").table.padded(0))
+        for precision in ("fp32", "int8")
+    )
+    assert np.abs(exact - fast).sum(1).mean() / 2 < 0.02
 
 
 def test_a_harmful_quantisation_is_refused(exports, data, tmp_path, monkeypatch):

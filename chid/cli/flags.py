@@ -33,7 +33,10 @@ def add_device(parser: ArgumentParser) -> None:
 
 
 def add_models(parser: ArgumentParser, required: bool) -> None:
-    meaning = "a run, an export, a model folder or a hub name; repeat it for an ensemble"
+    meaning = (
+        "a run, an export, a model folder or a hub name; repeat it for an ensemble, "
+        "which is fastest with a cloze model first"
+    )
     parser.add_argument("--model", action="append", required=required, metavar="M", help=meaning)
     meaning = "default: fp32; the others are faster, and need an export"
     parser.add_argument("--precision", choices=PRECISIONS, help=meaning)

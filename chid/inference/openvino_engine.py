@@ -25,7 +25,7 @@ from chid.models.sources import EXPORT_NAME, VOCABULARY_NAMES
 # OpenVINO and NNCF report usage as they are imported, unless this package fails to import.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
-import openvino  # noqa: E402
+import openvino as openvino  # noqa: E402
 
 FORMAT_VERSION = 1
 GRAPH, INT8_GRAPH, _VECTORS = "model.onnx", "int8.xml", "inventory_vectors.npy"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,10 @@ from chid.decoding.decoders import check_decoder, decode
 from chid.decoding.marginals import softmax
 from chid.decoding.scores import Scores, ensemble
 from chid.errors import ChidError, check_positive
-from chid.features.features import build_features
+from chid.features.features import Features, build_features
 from chid.files import PathLike, as_list, check_outputs
 from chid.inference.agreement import check_agreement
+from chid.inference.shortlist import score_plausible
 from chid.machine import has_fast_int8
 from chid.models.sources import locate
 
@@ -46,16 +48,31 @@ class _Member:
             self._suggest_export = not chosen.is_gpu
         self.runner = replace(runner, batch_rows=batch_size)
 
-    def score(self, dataset: Dataset) -> Scores:
+    @property
+    def is_choice(self) -> bool:
+        return self.runner.card.scorer == "choice"
+
+    def score(self, dataset: Dataset, guide: Scores | None = None) -> Scores:
+        """Given a `guide`, reads only the candidates that it finds plausible."""
+        features = build_features(dataset, self.runner.tokenizer)
+        score = partial(self._score, data_digest=dataset.digest)
+        if guide is None:
+            return score(features)
+        scores = score_plausible(features, guide, score)
+        note(
+            f"{self._source.label} read the {scores.signature['share_read']:.0%} of candidates "
+            "that cloze found plausible. Named first, it reads them all."
+        )
+        return scores
+
+    def _score(self, features: Features, data_digest: str) -> Scores:
         runner = self.runner
-        features = build_features(dataset, runner.tokenizer)
         if self._unchecked:
             from chid.inference.openvino_engine import open_export
 
             check_agreement(runner, open_export(self._unchecked, "fp32"), features)
             self._unchecked = None
-        by_candidate = runner.card.scorer == "choice"
-        rows = len(dataset.blanks.candidates.values) if by_candidate else len(dataset)
+        rows = len(features.blanks.candidates.values) if self.is_choice else len(features)
         if self._suggest_export and rows >= _LONG_JOB_ROWS:
             self._suggest_export = False
             flags = "--model DIR --precision int8" if has_fast_int8() else "--model DIR"
@@ -63,11 +80,14 @@ class _Member:
                 "This is a long job for Paddle on a CPU. It is faster after "
                 f"`chid export {self._source.name} --out DIR`, with {flags}."
             )
-        return runner.score(features, dataset.digest)
+        return runner.score(features, data_digest)
 
 
 class Predictor:
-    """`model` is a run, an export, a model folder or a hub name; a list of them is an ensemble."""
+    """`model` is a run, an export, a model folder or a hub name; a list of them is an ensemble.
+
+    If a cloze model is first in the list, choice models read only the plausible candidates.
+    """
 
     def __init__(
         self,
@@ -85,7 +105,11 @@ class Predictor:
 
     def score(self, data: Data) -> Scores:
         dataset = _questions(data)
-        return ensemble([member.score(dataset) for member in self._members])
+        scored: list[Scores] = []
+        for member in self._members:
+            follows_cloze = member.is_choice and not self._members[0].is_choice
+            scored.append(member.score(dataset, ensemble(scored) if follows_cloze else None))
+        return ensemble(scored)
 
     def predict(
         self,

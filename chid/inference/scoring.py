@@ -129,7 +129,7 @@ class Runner:
         order = np.argsort(-lengths, kind="stable")
         batches = []
         # Even a tiny job makes two batches, since an engine may give each its own cores.
-        tokens = min(self.batch_tokens, lengths.sum() // 2 + lengths.max())
+        tokens = min(self.batch_tokens, lengths.sum() // 2 + lengths.max(initial=0))
         while len(order):
             size = self.batch_rows or max(1, tokens // lengths[order[0]])
             batches.append(order[:size])

@@ -1,0 +1,35 @@
+"""Letting a choice model read only the candidates that a cheaper model finds plausible."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from chid.data.ragged import Ragged
+from chid.decoding.decoders import Decoding
+from chid.decoding.scores import Scores
+from chid.features.features import Features
+
+_LEAST_CHANCE = 0.03  # of that of the blank's best candidate, given the one-use rule
+_SLOPE = 0.5  # how far a choice model's calibrated scores follow cloze's
+
+
+def score_plausible(
+    features: Features, guide: Scores, score: Callable[[Features], Scores]
+) -> Scores:
+    """Estimates from `guide`, in which `score` sets the gaps between the plausible candidates."""
+    offered, chances = features.blanks.candidates, Decoding(guide).probabilities()
+    kept = chances.values >= _LEAST_CHANCE * chances.spread(chances.reduce(np.maximum))
+    counts = offered.with_values(kept.astype(np.int32)).reduce(np.add)
+    in_doubt = counts > 1
+    kept &= offered.spread(in_doubt)
+    asked = features.take(np.flatnonzero(in_doubt))
+    shortlist = Ragged(offered.values[kept], counts[in_doubt])
+    read = score(replace(asked, blanks=replace(asked.blanks, candidates=shortlist)))
+
+    values = _SLOPE * guide.table.values
+    errors = shortlist.with_values(read.table.values - values[kept])
+    # Centred, since the level of a blank's scores says nothing about the candidates left unread.
+    values[kept] += errors.values - errors.spread(errors.reduce(np.add) / errors.lengths)
+    signature = read.signature | {"share_read": float(kept.mean())}
+    return Scores(features.blanks, offered.with_values(values), signature)
