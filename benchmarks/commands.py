@@ -1,10 +1,16 @@
-"""The commands that need no model, as whole processes."""
+"""Each command as a whole process, and as a call once its imports are done."""
 
 from inputs import write_data
 from measuring import CHID, measure, show, worker
+from models import export_of, train_flags
 
 from chid.choices import DEFAULT_MODEL
 from chid.models.sources import VOCABULARY_NAMES, locate
+
+
+def _time(label, *arguments):
+    again = worker("ours.py", "second_call", *arguments).number
+    show(label, measure(*CHID, *arguments), f"(once imported: {again:.2f} s)")
 
 
 def features(options, work):
@@ -29,20 +35,38 @@ def commands(options, work):
     ):
         dev = write_data(work / "dev.json", options.data, dev_blanks)
         test = write_data(work / "test1.1.json", options.data, test_blanks, group_size=10)
+        _time(f"chid prepare, warm, {label}", "prepare", dev, "--cache", work / "dev-cache")
         for path in (dev, test):
             worker("ours.py", "noisy_scores", path, path.with_suffix(".scores"))
         first, second, tested = work / "a.json", work / "b.json", work / "t.json"
         measure(*CHID, "decode", work / "dev.scores", "--out", first)
         measure(*CHID, "decode", work / "dev.scores", "--out", second, "--decoder", "argmax")
-        jobs = {
+        calls = {
             "decode": [work / "test1.1.scores", "--out", tested],
             "evaluate": [dev, first],
             "compare": [dev, first, second],
             "report": [dev, work / "dev.scores", "--out", work / "report.html"],
             "submit": [tested, "--data", work, "--out", work / "submit.zip"],
         }
-        for name, arguments in jobs.items():
-            again = worker("ours.py", "second_call", name, *arguments).number
-            whole = measure(*CHID, name, *arguments)
-            show(f"chid {name}, {label}", whole, f"(once imported: {again:.2f} s)")
+        for name, arguments in calls.items():
+            _time(f"chid {name}, {label}", name, *arguments)
         show(f"the report's page, {label}", f"{(work / 'report.html').stat().st_size / 1e6:.1f} MB")
+
+
+def jobs(options, work):
+    """The commands that load a model."""
+    flags = train_flags(options, work, "cloze")
+    show("chid train, one step", measure(*CHID, "train", *flags, "--out", work / "step"))
+    export, sentence = export_of(options, work, "cloze"), "他做事总是____，从不拖延。"
+    model, out = ("--model", export), ("--out", work / "predictions.json")
+    _time("chid fill, two idioms", "fill", sentence, *model, "--candidates", "雷厉风行 慢条斯理")
+    _time("chid fill, every idiom", "fill", sentence, *model)
+    group = write_data(work / "group.json", options.data, 1, source="dev.json")
+    loaded = worker("ours.py", "loaded_call", group, export).number
+    show("Predictor.predict, one group", f"{loaded:.2f} s")
+    _time("chid predict, one group", "predict", group, *model, *out)
+    int8 = *model, *out, "--precision", "int8"
+    _time("chid predict, int8, one group", "predict", group, *int8)
+    for blanks in (3_447, 34_470):
+        test = write_data(work / "test1.1.json", options.data, blanks, 10, "dev.json")
+        show(f"chid predict, int8, {blanks:,} blanks", measure(*CHID, "predict", test, *int8))

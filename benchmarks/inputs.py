@@ -9,9 +9,9 @@ from itertools import count, cycle
 from chid.data.folders import SAMPLE
 
 
-def source_groups(data):
-    """The groups of a folder's training file, or groups of the bundled long passages."""
-    with ((data or SAMPLE) / "train.json").open(encoding="utf-8-sig") as file:
+def source_groups(data, source):
+    """The groups of a folder's file, or groups of the bundled long passages."""
+    with ((data or SAMPLE) / source).open(encoding="utf-8-sig") as file:
         groups = [json.loads(line) for line, _ in zip(file, range(5_000), strict=False)]
     if data:
         return groups
@@ -21,17 +21,17 @@ def source_groups(data):
     return [group | {"content": [next(passages) for _ in range(7)]} for group in groups]
 
 
-def write_data(path, data, blanks, group_size=None):
+def write_data(path, data, blanks, group_size=None, source="train.json"):
     """Whole groups, until there are `blanks` blanks. No two passages are equal."""
     # In a process of its own, since a child's peak memory starts from its parent's.
     with ProcessPoolExecutor(1) as writer:
-        return writer.submit(_write_data, path, data, blanks, group_size).result()
+        return writer.submit(_write_data, path, data, blanks, group_size, source).result()
 
 
-def _write_data(path, data, blanks, group_size):
+def _write_data(path, data, blanks, group_size, source):
     shuffle, numbers, answers = random.Random(0), count(), {}
     with path.open("w", encoding="utf-8") as file:
-        for group in cycle(source_groups(data)):
+        for group in cycle(source_groups(data, source)):
             if len(answers) >= blanks:
                 break
             content = group["content"]

@@ -7,15 +7,17 @@ import tempfile
 from pathlib import Path
 
 import commands
-import models
+from prediction import prediction
+from training import training
 
 from chid.machine import cpu_flags, nvidia_cards, usable_cores
 
 PARTS = {
     "features": commands.features,
     "commands": commands.commands,
-    "training": models.training,
-    "prediction": models.prediction,
+    "training": training,
+    "prediction": prediction,
+    "jobs": commands.jobs,
 }
 
 
@@ -33,17 +35,17 @@ def main():
     add("--data", type=Path, help="a folder in CLUE's layout; default: made from bundled passages")
     add("--large", type=Path, help="the file for `features`; default: 577,157 blanks from --data")
     add("--scale", type=int, default=1, help="multiplies the sizes in `features` and `commands`")
-    add("--device", default="cpu", choices=["cpu", "gpu"], help="for `training` and `prediction`")
-    add("--choice", type=Path, help="a choice export; default: made from a one-step run")
-    add("--cloze", type=Path, help="a cloze export; default: the same")
+    add("--device", default="cpu", choices=["cpu", "gpu"], help="where Paddle runs")
+    add("--choice", type=Path, help="a choice run; default: one is trained for one step")
+    add("--cloze", type=Path, help="a cloze run; default: the same")
     add("--peer", type=Path, help="a Python with torch and transformers; default: makes .venv-peer")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown part {unknown.pop()}")
     print(hardware())
-    for part in options.parts or PARTS:
-        print(f"\n{part}", flush=True)
-        with tempfile.TemporaryDirectory() as work:
+    with tempfile.TemporaryDirectory() as work:
+        for part in options.parts or PARTS:
+            print(f"\n{part}", flush=True)
             PARTS[part](options, Path(work))
 
 

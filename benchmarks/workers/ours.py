@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections import Counter
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -75,25 +77,39 @@ def train(data, scorer, device):
     save_checkpoint(Path(data) / "checkpoint", learner, 1)  # counts towards peak memory
 
 
-def predict(data, model, precision, device):
-    """Prints the billions of operations that a blank needs, and blanks/s."""
-    predictor = chid.Predictor(model, precision, device=device)
-    runner = predictor._members[0].runner  # timed without the one-off check against fp32
-    features = build_features(chid.read_dataset(data), TOKENIZER)
-    is_choice = runner.card.scorer == "choice"
-    if is_choice and device == "cpu":
-        features = features.take(np.arange(24))
-    runner.logits(features.take(np.arange(2)))
-    if not is_choice:
-        runner.idiom_vectors(features.blanks.idioms)  # a model trained on them stores these
-    speed = rate(lambda: len(runner.logits(features)), 10)
+def loaded_call(data, model):
+    predictor = chid.Predictor(model)
+    predictor.predict(data)
+    print(1 / rate(lambda: bool(predictor.predict(data)), 2))
 
-    windows, blanks = Windows(features, TOKENIZER, 64), np.arange(len(features))
-    inputs = choice_rows(features, blanks) if is_choice else windows.cloze(blanks)
-    tokens = (inputs["input_ids"] != TOKENIZER.pad).sum(1)
-    read = 1 if is_choice else 4
-    products = (11 * 12 + 2) * tokens * 768**2 + 11 * 2 * tokens**2 * 768 + 11 * read * 768**2
-    print(2 * products.sum() / len(features) / 1e9, speed)
+
+def _counting(engine, tally):
+    """The engine, adding to `tally` the rows that it is sent and the operations that they need."""
+
+    def count_in(inputs):
+        tokens = (inputs["input_ids"] != TOKENIZER.pad).sum(1)
+        read = 4 if "positions" in inputs else 1
+        products = (11 * 12 + 2) * tokens * 768**2 + 11 * 2 * tokens**2 * 768 + 11 * read * 768**2
+        tally.update(operations=2 * products.sum() / 1e9, rows=len(tokens))
+        return inputs
+
+    return lambda batches: engine(map(count_in, batches))
+
+
+def predict(data, precision, device, *models):
+    """Prints a blank's billions of operations and its rows, then blanks/s from file to answers."""
+    predictor, tally = chid.Predictor(models, precision, device=device), Counter()
+    predictor.predict(data)  # checks the precision and reads new idioms, which happens only once
+    for member in predictor._members:
+        member.runner = replace(member.runner, engine=_counting(member.runner.engine, tally))
+
+    def job():
+        blanks = len(predictor.predict(data))
+        tally.update(blanks=blanks)
+        return blanks
+
+    speed = rate(job, 8)
+    print(tally["operations"] / tally["blanks"], tally["rows"] / tally["blanks"], speed)
 
 
 if __name__ == "__main__":
