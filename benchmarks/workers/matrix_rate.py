@@ -10,8 +10,8 @@ from chid.inference.openvino_engine import compile_engine, openvino
 (precision,) = sys.argv[1:]
 random, ops = np.random.default_rng(0), openvino.opset13
 shapes = [(768, 3072), (3072, 768)] * 6
-batch = {"x": random.standard_normal((1, 512, 768), np.float32)}
-node = first = ops.parameter([1, 512, 768], np.float32, name="x")
+batch = {"x": random.standard_normal((8, 64, 768), np.float32)}
+node = first = ops.parameter([-1, -1, 768], np.float32, name="x")  # dynamic, as in an export
 for shape in shapes:
     weight = random.standard_normal(shape, np.float32) / np.float32(shape[0] ** 0.5)
     node = ops.matmul(node, ops.constant(weight), False, False)
