@@ -93,7 +93,7 @@ class Runner:
         slots = slot_tokens(windows.features.idiom_tokens)
 
         def inputs(rows: Array) -> Inputs:
-            idioms, _ = blanks.candidates.take(rows).tabulate()
+            idioms = np.unique(blanks.candidates.take(rows).values)
             candidates = {"idiom_ids": slots[idioms], "idiom_vectors": vectors[idioms]}
             return windows.cloze(rows) | candidates
 
