@@ -14,7 +14,9 @@ def train_flags(options, work, scorer):
 
 
 def run_of(options, work, scorer):
-    run = getattr(options, scorer) or work / scorer
+    if given := getattr(options, scorer):
+        return given
+    run = work / scorer
     if not run.exists():
         measure(*CHID, "train", *train_flags(options, work, scorer), "--out", run)
     return run
