@@ -23,11 +23,13 @@ def progress(
     label: str, items: Iterable[Any] | None = None, delay: float = 1, **options: Any
 ) -> "tqdm[Any]":
     """A bar that appears once the work has taken `delay` seconds, and redraws rarely in a log."""
-    with warnings.catch_warnings(action="ignore", category=TqdmWarning):
-        from tqdm import auto  # in a notebook without ipywidgets it warns, and draws text
-
-    interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
-    return auto.tqdm(
+    bar: type[tqdm[Any]] = tqdm
+    if in_notebook := "ipykernel" in sys.modules:
+        with warnings.catch_warnings(action="ignore", category=TqdmWarning):
+            from tqdm import auto  # slow to import; without ipywidgets it warns, and draws text
+        bar = auto.tqdm
+    interval = 0.2 if sys.stderr.isatty() or in_notebook else 30
+    return bar(
         items,
         desc=label,
         disable=_is_silent(),

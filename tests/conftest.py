@@ -16,6 +16,8 @@ from chid.decoding.ensemble import ensemble
 
 # Tiny models gain nothing from more threads, and several processes may share two cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Containers often set this, and then each process that a test starts compiles Paddle again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "chid",

@@ -333,6 +333,16 @@ def test_the_penalty_keeps_the_map_and_the_learned_vectors_small(learnable):
     assert np.all(np.less(sizes(1000), np.divide(sizes(0), 3)))
 
 
+def test_the_penalty_is_no_part_of_the_logged_losses(learnable):
+    def second_step(penalty):
+        short = {"scorer": "cloze", "max_steps": 2, "learning_rate": 1e-2, "warmup": 0}
+        run = chid.train(**learnable, **short, head_penalty=penalty)
+        return [row for row in read_lines(run.folder / "metrics.jsonl") if "loss" in row][1]
+
+    # Its gradient is zero at the start, so the first step ends at the same weights.
+    assert second_step(1000) == second_step(0)
+
+
 def test_a_run_says_how_many_of_its_idioms_have_a_definition(learnable, capsys):
     stages_of(learnable["model"], **learnable)
     assert "gives a definition for 20 of the data's 24 idioms" in capsys.readouterr().err

@@ -163,6 +163,16 @@ def test_missing_and_repeated_answers(dev):
         read_dataset(dev)
 
 
+@pytest.mark.parametrize(
+    "table",
+    ["id,answer\n#idiom1#,2\n,1\n,0\n", '{"id": 0, "answer": 2}\n\n{"id": null, "answer": 1}'],
+)
+def test_a_row_with_no_id_is_named(dev, table):
+    dev.with_name("dev_answer.json").write_text(table)
+    with pytest.raises(ChidError, match='line 3: its "id" is empty'):
+        read_dataset(dev)
+
+
 def test_a_group_that_repeats_an_answer_stays_whole(dev, capsys):
     write_json(dev.with_name("dev_answer.json"), ANSWERS | {"#idiom1#": 0})
     assert read_dataset(dev).blanks.groups.tolist() == [0, 0, 0, 1]

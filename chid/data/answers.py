@@ -236,6 +236,8 @@ def _from_rows(name: str, rows: Sequence[tuple[int, Row]], gold: bool) -> Answer
     for line, row in rows:
         if lacking := [title for title in (key, column) if title not in row]:
             raise error_at(name, line, f'has no "{lacking[0]}"')
+        if _is_empty(row[key]):
+            raise error_at(name, line, f'its "{key}" is empty, so it names no blank')
     blanks = [_FLOAT_ID.sub(r"\1", str(row[key])) for _, row in rows]
     return AnswerSheet(
         name,

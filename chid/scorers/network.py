@@ -9,8 +9,6 @@ from chid.backbones.weights import Weights
 from chid.data.ragged import Array
 from chid.features.tokenizer import Tokenizer
 from chid.features.windows import Windows
-from chid.scorers.cloze.uses import Shifts
-from chid.scorers.cloze.vectors import Vectors
 
 LEARNED = "learned_vectors"  # the parameter, if any, that trains at `vectors_rate`
 
@@ -49,18 +47,6 @@ class Network(paddle.nn.Layer):
 
         It starts as an `earlier` model's, in which `places` are the idioms' rows, or -1.
         """
-        raise NotImplementedError
-
-    def fit_parts(self, vectors: Vectors, count: int) -> None:
-        """Weighs the parts of a new model's score, on so many training blanks."""
-        raise NotImplementedError
-
-    def set_vectors(self, vectors: Vectors) -> None:
-        """Replaces the fixed part of the vectors that this run renews."""
-        raise NotImplementedError
-
-    def shifts(self, vectors: Vectors) -> Shifts:
-        """What takes a group out of the vectors, as this model weighs them."""
         raise NotImplementedError
 
     def added_vectors(self) -> Array | None:

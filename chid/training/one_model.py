@@ -18,6 +18,7 @@ from chid.features.windows import Windows
 from chid.files import atomic
 from chid.inference.runner import Runner, row_keys
 from chid.runs.folder import RunFolder, scores_in
+from chid.scorers.cloze.network import Cloze
 from chid.scorers.cloze.vectors import Vectors
 from chid.scorers.model import Model, TrainingStart, load_model
 from chid.scorers.model_info import read_table
@@ -53,7 +54,7 @@ def train_stage(job: Job, stage: Stage, run: RunFolder, announce: Announce) -> N
         else:
             _start(job, stage, model, vectors)
         if vectors:
-            learner.batches = replace(learner.batches, shifts=model.network.shifts(vectors))
+            learner.batches = replace(learner.batches, shifts=_cloze(model).shifts(vectors))
         run_loop(
             learner, partial(judge, job, stage, model, run), run, done, job.settings.save_minutes
         )
@@ -121,9 +122,15 @@ def _start(job: Job, stage: Stage, model: Model, vectors: Vectors | None) -> Non
             features = features.take(np.arange(max(len(job.data.train), _FEWEST_FOR_A_PRIOR)))
         model.network.start(replace(stage.windows, features=features))
         if vectors and stage.recipe.fitting_blanks:
-            model.network.fit_parts(vectors, stage.recipe.fitting_blanks)
+            _cloze(model).fit_parts(vectors, stage.recipe.fitting_blanks)
     if vectors:
-        model.network.set_vectors(vectors)
+        _cloze(model).set_vectors(vectors)
+
+
+def _cloze(model: Model) -> Cloze:
+    """Only its stage has vectors."""
+    assert isinstance(model.network, Cloze)
+    return model.network
 
 
 def _study(
@@ -181,7 +188,7 @@ def _write_soft_targets(
     for part in np.array_split(used, len(used) // _BLANKS_AT_ONCE + 1):
         windows: Windows = replace(stage.windows, features=features.take(part))
         logits: Array = (
-            vectors.logits_left_out(runner, part, model.network.shifts(vectors))
+            vectors.logits_left_out(runner, part, _cloze(model).shifts(vectors))
             if vectors and len(vectors.evidence.uses)
             else stage.scorer.logits(runner, windows)
         )

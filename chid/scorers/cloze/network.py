@@ -80,7 +80,10 @@ class Cloze(Network):
                 # With frequency given, the loss teaches no vector that its idiom is rare.
                 inventory = inventory + added + batch["log_counts"]
             loss = F.cross_entropy(inventory, batch["true_idioms"], reduction="sum")
-            return scores, loss + batch["penalty"] * self._size() if "penalty" in batch else loss
+            if "penalty" in batch:  # only its gradient, so that the logged loss stays a log-loss
+                size = self._size()
+                loss = loss + batch["penalty"] * (size - size.detach())
+            return scores, loss
 
     def _size(self) -> Tensor:
         """Of the weights that start at zero. Unchecked, a long run memorises its blanks in them."""
@@ -153,6 +156,7 @@ class Cloze(Network):
             getattr(self, name).set_value(earlier[name][places] * (places >= 0)[:, None])
 
     def fit_parts(self, vectors: Vectors, count: int) -> None:
+        """Weighs the parts of a new model's score, on so many training blanks."""
         features, labelled = vectors.evidence.windows.features, vectors.evidence.labelled
         blanks = np.unique(np.linspace(0, labelled - 1, count).astype(int))
         offered, answers = features.blanks.candidates.take(blanks), features.require_answers()
@@ -163,11 +167,13 @@ class Cloze(Network):
         self.vector_weights.set_value((factors[3:] / meaning).astype(np.float32))
 
     def set_vectors(self, vectors: Vectors) -> None:
+        """Replaces the fixed part of the vectors that this run renews."""
         fixed, parts = getattr(self, _FIXED), vectors.parts()
         table = sum(w * part for w, part in zip(self.vector_weights.numpy(), parts, strict=True))
         fixed.set_value(np.where(vectors.evidence.renewed[:, None], table, fixed.numpy()))
 
     def shifts(self, vectors: Vectors) -> Shifts:
+        """What takes a group out of the vectors, as this model weighs them."""
         weight = self.vector_weights.numpy()[0]
         return lambda cells: weight * vectors.shifts(cells)
 
