@@ -1,13 +1,12 @@
 """Whether cloze's map and learned vectors survive the large recipe's number of steps.
 
-    .venv/bin/python benchmarks/head.py TEXT IDIOMS FOLDER [HOW_MANY_IDIOMS [SETTING=VALUE...]]
-
 It mines the text, holds a tenth of its lines out, and trains on frozen states, which are read once.
-With fewer idioms the batch shrinks in step, so that each vector is trained as often.
+It leaves two runs for paired.py: the model before training, and the one of the last step.
 """
 
+import argparse
 import json
-import sys
+from itertools import count
 from math import ceil
 from pathlib import Path
 
@@ -48,16 +47,29 @@ def freeze_the_encoder(states):
     Cloze.read = remembered
 
 
-def main(text, idioms, folder, count=None, *changes):
-    folder, inventory = Path(folder), read_idioms(idioms)
-    chosen = np.random.default_rng(0).permutation(inventory)[: int(count or len(inventory))]
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("text", type=Path, help="a folder of .txt files")
+    add("idioms", help="a list of idioms")
+    add("folder", type=Path, help="keeps the mined blanks and their states for the next time")
+    add("settings", nargs="*", metavar="SETTING=VALUE", help="changes to the recipe")
+    add("--only", type=int, help="so many idioms; the batch shrinks in step")
+    add("--test", default=[], help="labelled data for both runs to predict")
+    return parser.parse_intermixed_args()
+
+
+def main():
+    options = parse_options()
+    folder, inventory = options.folder, read_idioms(options.idioms)
+    chosen = np.random.default_rng(0).permutation(inventory)[: options.only]
     saved, states = folder / "states.npz", {}
     if saved.exists():
         with np.load(saved) as arrays:
             states.update(zip(arrays["keys"].tolist(), arrays["states"], strict=True))
     else:
         folder.mkdir(parents=True, exist_ok=True)
-        mine(Path(text), chosen.tolist(), folder)
+        mine(options.text, chosen.tolist(), folder)
     freeze_the_encoder(states)
     recipe = {
         "scorer": "cloze",
@@ -65,13 +77,14 @@ def main(text, idioms, folder, count=None, *changes):
         "freeze_layers": 1.0,
         "uses": 100,
         "batch_size": round(LARGE["batch_size"] * len(chosen) / len(inventory)),
-        "eval_every": STEPS // 8,
         **{key: value for key, value in LARGE.items() if key.endswith(("_rate", "_penalty"))},
-        **{key: json.loads(value) for key, value in (one.split("=") for one in changes)},
+        **{key: json.loads(value) for key, value in (one.split("=") for one in options.settings)},
     }
-    places = {"data": folder, "cache": folder / "cache", "precision": "fp32", "device": "cpu"}
+    places = {"data": folder, "test": options.test, "cache": folder / "cache", "device": "cpu"}
+    evaluations = count()
+    keep_the_last = {"metrics": {"order": lambda *_: next(evaluations)}, "best_by": "order"}
     for length in ({"max_steps": 1, "learning_rate": 1e-12}, {"max_steps": STEPS}):
-        run = chid.train(**places, **recipe | length)
+        run = chid.train(precision="fp32", **places, **keep_the_last, **recipe | length)
         if not saved.exists():
             np.savez(saved, keys=list(states), states=np.stack(list(states.values())))
         rows = map(json.loads, (run.folder / "metrics.jsonl").read_text().splitlines())
@@ -81,4 +94,4 @@ def main(text, idioms, folder, count=None, *changes):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

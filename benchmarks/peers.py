@@ -6,7 +6,7 @@ from measuring import HERE, measure, show, worker
 
 from chid.backbones.machine import has_bf16
 
-PACKAGES = ["torch==2.13.0", "transformers==5.27.1"]
+PACKAGES = ["torch==2.16.0", "transformers==5.27.1"]
 # Without the instructions, PyTorch emulates bf16 at a hundredth of its fp32 speed.
 BF16 = ["bf16"] if has_bf16() else []
 

@@ -7,9 +7,10 @@ from measuring import CHID, measure, show, worker
 from models import export_of, run_of
 from peers import BF16, against, paddlenlp_rate, transformers_rates, write_rows
 
+from chid.backbones.machine import has_fast_int8
 from chid.scorers import SCORERS
 
-PRECISIONS = ["fp32", *BF16, "int8"]
+PRECISIONS = ["fp32", *BF16, *["int8"] * has_fast_int8()]
 CPU_BLANKS = {"choice": 40, "cloze": 300}  # about ten seconds' work in fp32
 
 
@@ -20,8 +21,7 @@ def prediction(options, work):
         ours = worker("ours.py", "predict", data, precision, options.device, *models)
         operations, rows, speed = map(float, ours.output.split())
         details = [f"{rows:.1f} rows a blank"]
-        # Cloze in int8 skips tokens, so the count of operations does not hold for it.
-        if precision in peaks and (precision != "int8" or label.startswith("choice")):
+        if precision in peaks:
             details.append(f"{speed * operations / peaks[precision]:.0%} of the products' rate")
         show(label, against(speed, peers), f"({'; '.join(details)})")
 
@@ -52,7 +52,7 @@ def prediction(options, work):
     for scorer, export in exports.items():
         for precision in PRECISIONS:
             rate(f"{scorer} export, {precision}", CPU_BLANKS[scorer], precision, export)
-    if on_cpu:
+    if on_cpu and has_fast_int8():
         pair = [export_of(options, work, "both")] if options.run else exports.values()
         rate("the pair, int8", 300, "int8", *pair)
         whole_command("cloze", 3_600, exports["cloze"])
