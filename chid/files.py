@@ -192,9 +192,11 @@ def check_new_folder(folder: Path) -> None:
 
 
 def check_version(path: PathLike, found: object, supported: int) -> None:
-    if type(found) is not int or not 1 <= found <= supported:
+    if type(found) is not int or found < 1:
+        raise ChidError(f"{path}: its format version must be a whole number from 1, not {found!r}")
+    if found > supported:
         raise ChidError(
-            f"{path}: has format version {found!r}, and this chid reads up to {supported}; "
+            f"{path}: has format version {found}, and this chid reads up to {supported}; "
             "upgrade chid"
         )
 

@@ -188,6 +188,9 @@ def test_refusals(exports, runs, monkeypatch, tmp_path):
     write_json(copy / "export.json", {"chid_export": 99})
     with pytest.raises(chid.ChidError, match="upgrade chid"):
         chid.Predictor(copy)
+    write_json(copy / "export.json", {"chid_export": "1"})
+    with pytest.raises(chid.ChidError, match="must be a whole number from 1, not '1'"):
+        chid.Predictor(copy)
 
 
 def test_only_an_approximate_choice_model_is_shortlisted_in_any_order(
