@@ -6,7 +6,7 @@ It leaves two runs for paired.py: the model before training, and the one of the 
 
 import argparse
 import json
-from itertools import count
+import time
 from math import ceil
 from pathlib import Path
 
@@ -38,9 +38,10 @@ def freeze_the_encoder(states):
     def remembered(network, input_ids, positions):
         rows = zip(input_ids.numpy(), positions.numpy(), strict=True)
         keys = [str([*at.tolist(), *np.trim_zeros(ids, "b").tolist()]) for ids, at in rows]
-        if not all(key in states for key in keys):
-            predictions, means = (part.numpy() for part in read(network, input_ids, positions))
-            states.update(zip(keys, np.concatenate([predictions, means[:, None]], 1), strict=True))
+        if new := {key: nth for nth, key in enumerate(keys) if key not in states}:
+            inputs = (part[list(new.values())] for part in (input_ids, positions))
+            predictions, means = (part.numpy() for part in read(network, *inputs))
+            states.update(zip(new, np.concatenate([predictions, means[:, None]], 1), strict=True))
         known = np.stack([states[key] for key in keys])
         return chid.paddle.to_tensor(known[:, :-1]), chid.paddle.to_tensor(known[:, -1])
 
@@ -81,10 +82,10 @@ def main():
         **{key: json.loads(value) for key, value in (one.split("=") for one in options.settings)},
     }
     places = {"data": folder, "test": options.test, "cache": folder / "cache", "device": "cpu"}
-    evaluations = count()
-    keep_the_last = {"metrics": {"order": lambda *_: next(evaluations)}, "best_by": "order"}
+    machine = {"precision": "fp32", "micro_batch_size": LARGE["batch_size"]}
+    keep_the_last = {"metrics": {"order": lambda *_: time.time()}, "best_by": "order"}
     for length in ({"max_steps": 1, "learning_rate": 1e-12}, {"max_steps": STEPS}):
-        run = chid.train(precision="fp32", **places, **keep_the_last, **recipe | length)
+        run = chid.train(**places, **machine, **keep_the_last, **recipe | length)
         if not saved.exists():
             np.savez(saved, keys=list(states), states=np.stack(list(states.values())))
         rows = map(json.loads, (run.folder / "metrics.jsonl").read_text().splitlines())
