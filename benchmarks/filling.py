@@ -9,8 +9,9 @@ import numpy as np
 
 import chid
 from chid.choices import DEFAULT_MODEL
+from chid.evaluation.metrics import calibration
 
-CHARACTERS_A_SIDE, BINS = 45, 10
+CHARACTERS_A_SIDE = 45
 
 
 def sentence(dataset, row):
@@ -27,12 +28,12 @@ def main(data, idioms, model=DEFAULT_MODEL):
         [[idiom == true for idiom, _ in ten] for ten, true in zip(rankings, answers, strict=True)]
     )
     confidence = np.array([ten[0][1] for ten in rankings])
-    gaps = np.bincount((confidence * BINS).astype(int), hits[:, 0] - confidence)
+    error = calibration(confidence, hits[:, 0])["calibration_error"]
     print(
         f"the answer is first: {hits[:, 0].mean():.1%}; in the best ten: {hits.any(1).mean():.1%}"
     )
     print(f"mean percentage of the first: {confidence.mean():.1%}")
-    print(f"calibration error: {100 * np.abs(gaps).sum() / len(dataset):.1f} points")
+    print(f"calibration error: {100 * error:.1f} points")
 
 
 if __name__ == "__main__":
